@@ -1,0 +1,1 @@
+"""What the estimators share, and the one place that touches the base classes of statsmodels."""

@@ -1,0 +1,67 @@
+"""What the plots share. Matplotlib is optional, so it is imported only when one is drawn."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which readers with colour blindness can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+
+
+def colour(i: int) -> str:
+    """Return the colour of the i-th series."""
+    return COLOURS[i % len(COLOURS)]
+
+
+def canvas(ax: "Axes | None", size: tuple[float, float] = (6.4, 4.2)) -> tuple["Figure", Any]:
+    """Return the figure and the axes to draw on, new ones if none were given."""
+    if ax is not None:
+        return ax.figure, ax  # type: ignore[return-value]
+    from matplotlib import pyplot
+
+    figure, ax = pyplot.subplots(figsize=size, layout="constrained")
+    ax.spines[["top", "right"]].set_visible(False)
+    return figure, ax
+
+
+def literal(label: object) -> str:
+    """Keep a user's label from being read as mathematics."""
+    return str(label).replace("$", r"\$")
+
+
+def band(ax: Any, x: Any, frame: pd.DataFrame, shade: str, label: object = None) -> None:
+    """Draw the ``estimate`` column of a summary frame as a line, inside its interval."""
+    ax.fill_between(x, frame["ci_lower"], frame["ci_upper"], color=shade, alpha=0.16, linewidth=0)
+    ax.plot(x, frame["estimate"], color=shade, label=None if label is None else literal(label))
+
+
+def forest(table: pd.DataFrame, xlabel: str, ax: "Axes | None") -> "Figure":
+    """Draw ratios with their intervals on a logarithmic axis, and print them at the right."""
+    from matplotlib import ticker
+
+    figure, axes = canvas(ax, (6.4, 1.1 + 0.32 * len(table)))
+    rows = np.arange(len(table))
+    ratio, low, high = (table[column].to_numpy() for column in ("estimate", "ci_lower", "ci_upper"))
+    shown = (low > 0) & np.isfinite(high)
+    axes.axvline(1, color="0.6", linewidth=0.8)
+    axes.hlines(rows[shown], low[shown], high[shown], color=colour(0))
+    axes.plot(ratio[shown], rows[shown], "s", color=colour(0), markersize=5)
+    axes.set(xscale="log", xlabel=xlabel, ylim=(len(table) - 0.4, -0.6))
+    axes.set_yticks(rows, [literal(label) for label in table.index])
+    decades = np.ptp(np.log10(axes.get_xlim()))
+    locator = ticker.LogLocator(subs=(1, 2, 5) if decades < 3 else (1,)) if decades > 1 else ticker.MaxNLocator(5)
+    axes.xaxis.set(major_locator=locator, major_formatter="{x:g}", minor_locator=ticker.NullLocator())
+    text = [
+        f"{r:#.3g} ({a:#.3g} to {b:#.3g})" if ok else "not determined" for r, a, b, ok in zip(ratio, low, high, shown)
+    ]
+    right = axes.secondary_yaxis("right")
+    right.set_yticks(rows, text)
+    right.spines["right"].set_visible(False)
+    for side in (axes, right):
+        side.tick_params(axis="y", length=0)
+    return figure

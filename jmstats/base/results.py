@@ -1,0 +1,383 @@
+"""The base of every estimator's results: estimates, tests, the summary, resampling and saving."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from statsmodels.base.model import GenericLikelihoodModelResults
+from statsmodels.stats.contrast import ContrastResults, WaldTestResults
+
+from ..intake.errors import few
+from ..numerics.arrays import Floats, Ints
+from ..numerics.uncertainty import ChiSquare, Uncertainty
+from . import plots, resampling, saving, wald
+from .compare import require_same_observations
+from .estimates import Prediction, normal_quantile
+from .exceptions import EstimationWarning, NotAvailableError, refusal
+from .records import Fit
+from .summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
+    """A maximum-likelihood fit.
+
+    Attributes
+    ----------
+    params, bse, tvalues, pvalues : Series
+        Estimates on the unconstrained scale, in the units of the data, with standard errors and Wald tests.
+    llf, aic, bic : float
+        The log-likelihood with all its constants, and the criteria. BIC counts subjects.
+    nobs : int
+        The number of subjects.
+    converged : bool
+        Whether the optimum was reached.
+    undetermined : list of str
+        Parameters with no finite or no unique estimate. Their standard errors are NaN.
+    """
+
+    _title: ClassVar[str]
+
+    def __init__(self, model: Any, fit: Fit) -> None:
+        # The inherited constructor counts rows and parameters of a flat design, so everything is set here.
+        self.model, self._fit, self._spread = model, fit, Uncertainty(fit.root, fit.flat)
+        self._names = pd.Index(model.exog_names)
+        self.nobs, self.converged, self.cov_type = fit.nobs, fit.converged, fit.cov_type
+        self.df_model, self.df_resid = len(fit.params), fit.nobs - len(fit.params)
+        self.undetermined = list(self._names[self._spread.undetermined])
+        self.mle_retvals = {"converged": fit.converged, "iterations": fit.iterations}
+
+    # What an estimator supplies.
+
+    def _parts(self, alpha: float) -> dict[str, pd.DataFrame]:
+        """Return the summary's tables by title, built with `_coefficients` and `_derive`."""
+        raise NotImplementedError
+
+    def _ratios(self) -> tuple[str, Ints]:
+        """Return what kind of ratio the covariate effects are, and their positions."""
+        raise NotImplementedError
+
+    def _shortcut_fits(self) -> dict[str, pd.DataFrame]:
+        """Refit under each shortcut, giving ``estimate`` and ``se`` by parameter name."""
+        raise NotImplementedError
+
+    def _cautions(self) -> list[str]:
+        """Return what the user must be told, both as warnings and in the summary."""
+        if not self.converged:
+            return [
+                f"The fit did not converge in {self._fit.iterations} iterations: do not use these estimates. "
+                "Raise maxiter, or simplify the model."
+            ]
+        if not self.undetermined:
+            return []
+        return [
+            f"The data do not determine {few(self.undetermined, 600)}: there is no finite estimate, or no unique one, "
+            "and no standard error. Look for a group without events, or simplify the model. "
+            "The other parameters keep their standard errors."
+        ]
+
+    # What an estimator may call.
+
+    def _derive(self, function: Callable[[Floats], Floats], index: Any, link: str = "identity") -> Prediction:
+        """Estimate a function of the parameters, by the delta method."""
+        params = self._fit.params
+        index = index if isinstance(index, pd.Index) else pd.Index(index)
+        with np.errstate(all="ignore"):
+            return Prediction.of(function(params), self._spread.through(function, params).se, index, link)
+
+    def _coefficients(self, where: Ints, labels: Sequence[str], alpha: float, ratio: str | None = None) -> pd.DataFrame:
+        """Tabulate some parameters. With a name for their `ratio`, add it, and give its interval instead."""
+        table = self.summary_frame(alpha).iloc[where].set_axis(list(labels)).rename(columns={"estimate": "coef"})
+        if ratio is not None:
+            with np.errstate(over="ignore"):
+                table.insert(4, ratio, np.exp(table["coef"]))
+                table[["ci_lower", "ci_upper"]] = np.exp(table[["ci_lower", "ci_upper"]])
+        return table
+
+    def _described(self) -> Fit:
+        """Return the fit with its description of the data filled in."""
+        if self._fit.facts is None:
+            model, dropped = self.model, self.model._observed.table.dropped
+            reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+            facts = {"Subjects": f"{self.nobs:,}", **model._facts(), "Rows dropped": reasons or "0"}
+            self._fit = replace(self._fit, facts=facts, conventions=model._conventions(), signature=model._signature())
+        return self._fit
+
+    # Estimates.
+
+    @property
+    def params(self) -> pd.Series:
+        """The estimates."""
+        return pd.Series(self._fit.params, self._names, copy=True)
+
+    @property
+    def bse(self) -> pd.Series:
+        """The standard errors."""
+        return pd.Series(self._spread.se, self._names)
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """The Wald statistics."""
+        return self.params / self.bse
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Two-sided p-values from the normal distribution."""
+        return pd.Series(2 * special.ndtr(-np.abs(self.tvalues.to_numpy())), self._names)
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood."""
+        return self._fit.llf
+
+    @property
+    def df_modelwc(self) -> int:
+        """The number of parameters."""
+        return len(self._names)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion."""
+        return 2 * self.df_modelwc - 2 * self.llf
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, counting subjects."""
+        return float(np.log(self.nobs) * self.df_modelwc - 2 * self.llf)
+
+    @property
+    def scale(self) -> Any:
+        """1, as in other likelihood models."""
+        return 1.0
+
+    @property
+    def use_t(self) -> bool:
+        """False: inference uses the normal distribution."""
+        return False
+
+    @property
+    def normalized_cov_params(self) -> pd.DataFrame:
+        """The same as `cov_params`."""
+        return self.cov_params()
+
+    @property
+    def score_obsv(self) -> Floats:
+        """Each subject's score at the estimates."""
+        return np.asarray(self.model.score_obs(self.params))
+
+    @property
+    def hessv(self) -> Floats:
+        """The Hessian at the estimates."""
+        return np.asarray(self.model.hessian(self.params))
+
+    def cov_params(self, r_matrix: Any = None) -> pd.DataFrame:
+        """Return the covariance of the estimates, or of the combinations of them in the rows of `r_matrix`."""
+        if r_matrix is None:
+            return pd.DataFrame(self._spread.covariance, self._names, self._names)
+        return pd.DataFrame(self._spread.along(wald.constraints(r_matrix, list(self._names))[0]).covariance)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the ``1 - alpha`` Wald intervals, in columns 0 and 1."""
+        half = normal_quantile(alpha) * self._spread.se
+        return pd.DataFrame({0: self._fit.params - half, 1: self._fit.params + half}, self._names)
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return every parameter's ``estimate``, ``se``, ``z``, ``pvalue``, ``ci_lower`` and ``ci_upper``."""
+        values = np.column_stack([self.params, self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)])
+        return pd.DataFrame(values, self._names, ["estimate", "se", "z", "pvalue", "ci_lower", "ci_upper"])
+
+    def summary(self, *, title: str | None = None, alpha: float = 0.05) -> Summary:
+        """Summarise the fit.
+
+        Parameters
+        ----------
+        title : str, optional
+            Replaces the name of the model.
+        alpha : float
+            Intervals have level ``1 - alpha``.
+
+        Returns
+        -------
+        Summary
+            Prints as text, and has ``as_html()`` and ``as_latex()``.
+        """
+        fit = self._described()
+        covariance = {"nonrobust": "observed information", "HC0": "sandwich (HC0)"}.get(fit.cov_type)
+        facts = {
+            "Dep. variable": self.model.endog_names,
+            **(fit.facts or {}),
+            "Log-likelihood": f"{self.llf:.3f}",
+            "Parameters": str(self.df_modelwc),
+            "AIC": f"{self.aic:.2f}",
+            "BIC": f"{self.bic:.2f}",
+            "Converged": f"{'yes' if self.converged else 'NO'}, {fit.iterations} iterations",
+            "Covariance": covariance or "sandwich, by cluster",
+        }
+        if "integration_error" in fit.details:
+            facts["Integration error"] = f"{fit.details['integration_error']:.1g}"
+        notes = [*(f"Warning: {caution}" for caution in self._cautions()), *(fit.conventions or [])]
+        return Summary(title or self._title, facts, self._parts(alpha), notes, alpha)
+
+    # Tests.
+
+    def t_test(self, r_matrix: Any) -> ContrastResults:
+        """Test linear hypotheses one by one, given as text such as ``"a = b, c = 1"``, as ``R`` or as ``(R, q)``."""
+        return wald.z_tests(*wald.constraints(r_matrix, list(self._names)), self._fit.params, self._spread)
+
+    def wald_test(self, r_matrix: Any, *, scalar: bool = True) -> ContrastResults:
+        """Test linear hypotheses together, given as for `t_test`. The statistic is always a `scalar`."""
+        matrix, target = wald.constraints(r_matrix, list(self._names))
+        return wald.as_contrast(wald.joint_test(matrix, target, self._fit.params, self._spread))
+
+    def wald_test_terms(
+        self, skip_single: bool = False, *, combine_terms: Sequence[str] = (), scalar: bool = True
+    ) -> WaldTestResults:
+        """Test each term of each formula, such as all the levels of a factor.
+
+        Parameters
+        ----------
+        skip_single : bool
+            Leave out terms with one parameter.
+        combine_terms : list of str
+            For each, also test all the terms whose names hold it, such as a covariate in every transition.
+        scalar : bool
+            Statistics are always scalars.
+
+        Returns
+        -------
+        WaldTestResults
+        """
+        return wald.term_tests(
+            self.model._structure.layout.terms, self._fit.params, self._spread, skip_single, combine_terms
+        )
+
+    def compare_lr_test(self, restricted: "FollowUpResults") -> tuple[float, float, int]:
+        """Test a model nested in this one by the ratio of their likelihoods.
+
+        Parameters
+        ----------
+        restricted : results
+            A fit to the same observations, with fewer parameters.
+
+        Returns
+        -------
+        statistic, pvalue, df
+        """
+        require_same_observations({"this fit": self, "restricted": restricted})
+        if {self.cov_type, restricted.cov_type} != {"nonrobust"}:
+            raise ValueError("A likelihood ratio ignores sandwich standard errors. Use wald_test.")
+        if not (self.converged and restricted.converged):
+            raise ValueError("Both fits must have converged.")
+        statistic, df = 2 * (self.llf - restricted.llf), self.df_modelwc - restricted.df_modelwc
+        if df <= 0 or statistic < -0.05:
+            raise ValueError("restricted is not nested in this fit: it has as many parameters, or a higher likelihood.")
+        test = ChiSquare(max(statistic, 0.0), df)
+        return test.statistic, test.pvalue, df
+
+    # Refits.
+
+    def shortcuts(self) -> pd.DataFrame:
+        """Refit under each tempting shortcut, and show what it does to the answer.
+
+        Returns
+        -------
+        DataFrame
+            A row for each parameter, with its ``estimate`` and ``se``. Each shortcut adds its own estimate under
+            its name, ``<name>_shift``, how far that is in standard errors, and ``<name>_se_ratio``, its standard
+            error over the right one. A parameter that a shortcut does not estimate is NaN.
+        """
+        self.model._require_data()
+        columns = {"estimate": self.params, "se": self.bse}
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", EstimationWarning)
+            fits = self._shortcut_fits()
+        for name, fit in fits.items():
+            fit = fit.dropna(subset="se").reindex(self._names)
+            columns[name] = fit["estimate"]
+            columns[f"{name}_shift"] = (fit["estimate"] - self.params) / self.bse
+            columns[f"{name}_se_ratio"] = fit["se"] / self.bse
+        return pd.DataFrame(columns)
+
+    def bootstrap(
+        self, nrep: int = 200, *, rng: resampling.Seed = None, n_jobs: int | None = None, disp: bool | None = None
+    ) -> resampling.Bootstrap:
+        """Refit to resamples of the subjects, or of the clusters if the fit has them.
+
+        Parameters
+        ----------
+        nrep : int
+            The number of resamples.
+        rng : int or Generator, optional
+            The same seed gives the same answer for any `n_jobs`.
+        n_jobs : int, optional
+            Workers, as in joblib, whose ``parallel_config`` can send them to a Dask cluster.
+        disp : bool, optional
+            Whether to show progress. By default it shows after two seconds.
+
+        Returns
+        -------
+        Bootstrap
+        """
+        found = resampling.bootstrap(self, nrep, rng, n_jobs, disp)
+        if found.failed:
+            message = (
+                f"{found.failed} of {nrep} bootstrap refits failed and are left out, which can narrow the intervals."
+            )
+            warnings.warn(message, EstimationWarning, stacklevel=2)
+        return found
+
+    def plot_forest(
+        self, names: Sequence[str] | None = None, *, alpha: float = 0.05, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Draw the covariate effects as ratios, with their intervals.
+
+        Parameters
+        ----------
+        names : list of str, optional
+            The parameters to show. By default, all that are log ratios.
+        alpha : float
+            Intervals have level ``1 - alpha``.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Figure
+        """
+        kind, where = self._ratios()
+        table = self.summary_frame(alpha)[["estimate", "ci_lower", "ci_upper"]].iloc[where]
+        table = table if names is None else table.loc[list(names)]
+        if table.empty:
+            raise NotAvailableError("The model has no covariate effects to draw.")
+        with np.errstate(over="ignore"):
+            return plots.forest(table.apply(np.exp), f"{kind} ({100 * (1 - alpha):g}% interval)", ax)
+
+    # Saving.
+
+    def remove_data(self) -> None:
+        """Forget every row of data. Estimates, the summary, comparisons and predictions for new data still work."""
+        fit = replace(self._described(), clusters=None)
+        self.__dict__ = vars(type(self.model)(self.model._recipe)._results_of(fit))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return saving.restore, (saving.to_record(self.model, self._described()),)
+
+    @property
+    def _results(self) -> "FollowUpResults":
+        # statsmodels' MICE looks behind a wrapper, which results that carry their own labels do not need.
+        return self
+
+    f_test = refusal("f_test", "Use wald_test.")
+    t_test_pairwise = refusal("t_test_pairwise", "Use t_test with the contrasts written out.")
+    get_nlfun = refusal("get_nlfun", "Use get_prediction, or bootstrap.")
+    initialize = refusal("initialize", "Fit the model again.")
+    covjac = property(refusal("covjac", "Use cov_params."))
+    bsejac = property(refusal("bsejac", "Use bse."))
+    covjhj = property(refusal("covjhj", "Use fit(cov_type='HC0')."))
+    bsejhj = property(refusal("bsejhj", "Use fit(cov_type='HC0')."))

@@ -1,0 +1,58 @@
+"""One fit's use of the optimiser: the caller's method and limit, and a line of progress."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from ..numerics.arrays import Floats
+from ..numerics.likelihood import Evaluation
+from ..numerics.newton import Optimum, maximize
+
+METHODS = {"newton": "", "bfgs": "BFGS", "lbfgs": "L-BFGS-B", "nm": "Nelder-Mead"}
+
+
+@dataclass
+class Search:
+    """Runs the optimiser, perhaps in several stages that share one limit on iterations."""
+
+    method: str = "newton"
+    maxiter: int = 200
+    progress: Any = None
+    iterations: int = 0
+
+    def __call__(
+        self, evaluate: Callable[[Floats, int], Evaluation], start: Floats, tolerance: float = 1e-5
+    ) -> Optimum:
+        """Maximise ``evaluate(theta, order)``. Newton steps finish any other method, and judge convergence."""
+
+        def watched(theta: Floats, order: int = 2) -> Evaluation:
+            with np.errstate(all="ignore"):
+                result = evaluate(theta, order)
+            if self.progress is not None:
+                self.progress.set_postfix_str(f"log-likelihood {result.value:.3f}", refresh=False)
+                self.progress.update()
+            return result
+
+        if self.method != "newton" and self.iterations == 0:
+            start = self._approach(watched, start)
+        optimum = maximize(watched, start, self.maxiter - self.iterations, tolerance)
+        self.iterations += optimum.iterations
+        return replace(optimum, iterations=self.iterations)
+
+    def _approach(self, evaluate: Callable[[Floats, int], Evaluation], start: Floats) -> Floats:
+        gradient, size = self.method != "nm", 1 + abs(evaluate(start, 0).value)
+
+        def loss(theta: Floats) -> Any:
+            result = evaluate(theta, int(gradient))
+            value = -result.value / size if result.finite else np.inf
+            return (value, -np.nan_to_num(result.score) / size) if gradient else value
+
+        # Leave Newton some of the iterations to finish with.
+        options = {"maxiter": self.maxiter * 3 // 4}
+        with np.errstate(all="ignore"):
+            found = optimize.minimize(loss, start, jac=gradient, method=METHODS[self.method], options=options)
+        self.iterations = int(found.nit)
+        return np.asarray(found.x)

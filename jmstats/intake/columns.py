@@ -1,0 +1,133 @@
+"""One column, as users save or type it, turned into numbers or labels."""
+
+import datetime
+import re
+import unicodedata
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from ..numerics.arrays import Floats, Mask
+from .errors import DataError, few
+
+Column: TypeAlias = Any  # an array of floats, integers or booleans, or a pandas.Categorical
+
+# Also matches what spreadsheets and laboratories make of a number: 1,5  1 234  <0.1  12%  (3)
+_NUMBER = re.compile(
+    r"[<>=~\u2264\u2265$\u00a3\u20ac('\s]*[-+\u2212]?[$\u00a3\u20ac]?[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?[\s%)$\u20ac]*",
+    re.IGNORECASE,
+)
+_DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d(\d\d)?)([ T]\d.*)?")
+_PLACEHOLDER = re.compile(r"\.+|\?+|--+|[\u2013\u2014]|#(N/A|[A-Z/0]+[!?])|n/a|NaN|nan|NULL|<NA>|N/A")
+
+
+def label(value: Any) -> Any:
+    """Give a label its plain form, so that 2.0 and 2 are the same state or level."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return unicodedata.normalize("NFC", value.strip()) if isinstance(value, str) else value
+
+
+def is_missing(column: Column) -> Mask:
+    """Mark a cleaned column's missing values."""
+    if isinstance(column, pd.Categorical):
+        return column.codes < 0
+    return np.isnan(column) if column.dtype.kind == "f" else np.zeros(len(column), bool)
+
+
+def clean(values: pd.Series, name: str, labels: bool) -> Column:
+    """Copy a column as plain numbers or as a categorical. Unless it holds `labels`, digits must be numbers."""
+    dtype = values.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _labelled(values.cat.codes.to_numpy(), dtype.categories, name, bool(dtype.ordered), sort=False)
+    if types.is_bool_dtype(dtype) and not values.hasnans:
+        return values.to_numpy(bool, copy=True)
+    if types.is_integer_dtype(dtype) and not values.hasnans and dtype.kind != "u":
+        return values.to_numpy(np.int64, copy=True)
+    if types.is_numeric_dtype(dtype) and not types.is_bool_dtype(dtype) and dtype.kind != "c":
+        if types.is_integer_dtype(dtype) and labels and (values.abs() > 2**53).any():
+            codes, distinct = pd.factorize(values)
+            return _labelled(codes, distinct, name, False, sort=True)
+        return values.to_numpy(float, copy=True, na_value=np.nan)
+    try:
+        codes, distinct = pd.factorize(values)
+    except TypeError as error:
+        raise DataError(f"Column {name!r} holds lists or other containers. Give one value in each cell.") from error
+    kind = types.infer_dtype(np.asarray(distinct, object))
+    if kind in ("integer", "floating", "mixed-integer-float", "decimal", "empty") and not labels:
+        return np.r_[np.asarray(distinct, float), np.nan][codes]
+    if kind == "complex":
+        raise DataError(f"Column {name!r} holds complex numbers. Give real ones.")
+    column = _labelled(codes, distinct, name, False, sort=True)
+    if not labels:
+        _refuse_disguised(column, name)
+    return column
+
+
+def as_numbers(column: Column, name: str) -> Floats:
+    """Return a cleaned column as floats, or say why it is not numbers."""
+    if not isinstance(column, pd.Categorical):
+        return np.asarray(column, float)
+    if types.infer_dtype(column.categories) in ("integer", "floating", "mixed-integer-float", "boolean", "empty"):
+        return np.r_[np.asarray(column.categories, float), np.nan][column.codes]
+    _refuse_disguised(column, name)
+    raise DataError(f"Column {name!r} must be numbers, but holds {few(column.categories)}. Recode it as numbers.")
+
+
+def _labelled(codes: Any, distinct: pd.Index, name: str, ordered: bool, sort: bool) -> pd.Categorical:
+    """Build a categorical from the labels in use. Blank text is missing."""
+    used = np.flatnonzero(np.bincount(codes + 1, minlength=len(distinct) + 1)[1:])
+    raw = distinct[used].tolist()
+    tidy = [label(value) for value in raw]
+    present = [i for i, value in enumerate(tidy) if value != ""]
+    spelling: dict[str, int] = {}
+    for i in present:
+        first = spelling.setdefault("".join(str(tidy[i]).split()).casefold(), i)
+        if first != i:
+            raise DataError(
+                f"Column {name!r} has labels that differ only by case, spaces or type: {raw[first]!r} and {raw[i]!r}. "
+                f"If they are the same, use data[{name!r}].str.strip().str.lower(); if not, rename one."
+            )
+    blanks = [v for v in tidy if isinstance(v, str) and (_PLACEHOLDER.fullmatch(v) or (v == "-" and "+" not in tidy))]
+    if blanks:
+        raise DataError(
+            f"Column {name!r} holds the text {few(blanks)}, which looks like a missing value. "
+            f"Read the file with na_values={blanks!r}, or rename the label."
+        )
+    if sort:
+        present.sort(key=lambda i: (isinstance(tidy[i], str), tidy[i]))
+    recode = np.full(len(distinct) + 1, -1)
+    recode[used[present]] = np.arange(len(present))
+    categories = pd.Index([tidy[i] for i in present], dtype=object, tupleize_cols=False)
+    return pd.Categorical.from_codes(recode[codes], categories, ordered)
+
+
+def _refuse_disguised(column: pd.Categorical, name: str) -> None:
+    """Refuse dates and numbers held as text, which a formula would take for a factor."""
+    values = column.categories[:1000].tolist()
+    counts = np.bincount(column.codes + 1, minlength=len(values) + 1)[1 : len(values) + 1]
+    timed = (datetime.date, datetime.timedelta, datetime.time, pd.Period)
+    dates = [isinstance(v, timed) or bool(_DATE.fullmatch(str(v))) for v in values]
+    if counts[dates].sum() > counts.sum() / 2:
+        since = f"data[{name!r}]"
+        if not isinstance(values[0], datetime.timedelta):
+            since = f"(pd.to_datetime({since}) - pd.to_datetime(start))"
+        raise DataError(
+            f"Column {name!r} holds dates or durations, such as {values[0]}. Convert it to a number, the time since "
+            f"each subject's start: {since} / pd.Timedelta(days=365.25)."
+        )
+    digits = np.array([bool(_NUMBER.fullmatch(str(v))) for v in values], bool)
+    if counts[digits].sum() > counts.sum() / 2 or (digits.sum() >= 5 and digits.mean() > 0.5):
+        unreadable = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").isna().to_numpy()
+        odd = [v for v, bad in zip(values, unreadable) if bad]
+        remedy = (
+            f"These are not plain numbers: {few(odd)}. Read the file with decimal=, thousands= or na_values=, "
+            "or recode them"
+            if odd
+            else f"Use pd.to_numeric(data[{name!r}])"
+        )
+        raise DataError(f"Column {name!r} holds numbers stored as text. {remedy}; or write C({name}) for a factor.")

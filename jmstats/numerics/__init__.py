@@ -1,0 +1,1 @@
+"""Numerical routines on arrays. Nothing here knows about frames or formulas."""

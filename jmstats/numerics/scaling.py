@@ -1,0 +1,90 @@
+"""Internal coordinates: designs made orthonormal, and the map back to the user's parameters."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .arrays import Floats
+
+_BLOCK = 4096
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """An upper-triangular `matrix` such that ``design @ matrix`` has uncorrelated columns of mean square 1.
+
+    If there is none, `matrix` only rescales, and `collinear` lists columns that depend on each other.
+    """
+
+    matrix: Floats
+    collinear: tuple[int, ...] = ()
+
+
+def whiten(design: Floats, weights: Floats | None = None) -> Whitening:
+    """Orthonormalise the columns of a design, whose rows count `weights` times."""
+    rows, width = design.shape
+    if rows == 0 or width == 0:
+        return Whitening(np.eye(width), (0,) * (width > 0))
+    if weights is not None and not (weights == 1).all():
+        design = design * np.sqrt(weights / weights.mean())[:, None]
+    # QR by blocks stays in cache and, unlike a cross-product, survives a calendar year and its square.
+    blocks = [np.linalg.qr(design[i : i + _BLOCK], mode="r") for i in range(0, rows, _BLOCK)]
+    r = np.linalg.qr(np.vstack([*blocks, np.zeros((width, width))]), mode="r") / np.sqrt(rows)
+    size = np.linalg.norm(r, axis=0)
+    dependent = np.abs(np.diag(r)) <= 1e-8 * size
+    if not dependent.any():
+        return Whitening(np.linalg.inv(r * np.sign(np.diag(r))[:, None]))
+    j = int(dependent.argmax())
+    share = np.abs(np.linalg.solve(r[:j, :j], r[:j, j])) * size[:j]
+    partners = np.flatnonzero(share > 1e-6 * size[j])
+    return Whitening(np.diag(1 / np.where(size > 0, size, 1)), (*map(int, partners), j))
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The map from internal coordinates to the user's parameters.
+
+    With ``x = matrix @ theta + shift``, the parameters are `x`, except for each entry ``j: v`` of `logs`:
+    parameter `j` is ``log(x[j])``, and ``v * log(x[j])`` is added to the others. A Weibull shape needs this:
+    the log hazard and a change of time unit are both linear in the shape, but users read its logarithm.
+    """
+
+    matrix: Floats
+    shift: Floats
+    logs: dict[int, Floats] = field(default_factory=dict)
+
+    def to_user(self, theta: Floats) -> Floats:
+        """Return the user's parameters."""
+        params = self.matrix @ theta + self.shift
+        for j, spill in self.logs.items():
+            params[j] = np.log(params[j])
+            params += spill * params[j]
+        return params
+
+    def to_internal(self, params: Floats) -> Floats:
+        """Return the internal coordinates."""
+        x = np.array(params, float)
+        for j, spill in self.logs.items():
+            x -= spill * x[j]
+            x[j] = np.exp(x[j])
+        return np.linalg.solve(self.matrix, x - self.shift)
+
+    def jacobian(self, theta: Floats) -> Floats:
+        """Return the derivative of the user's parameters (rows) by the internal ones."""
+        x, jacobian = self.matrix @ theta + self.shift, self.matrix.copy()
+        for j, spill in self.logs.items():
+            jacobian[j] /= x[j]
+            jacobian += np.outer(spill, jacobian[j])
+        return jacobian
+
+    def user_score(self, theta: Floats, score: Floats) -> Floats:
+        """Convert an internal score, or rows of scores."""
+        return score @ np.linalg.inv(self.jacobian(theta))
+
+    def user_hessian(self, theta: Floats, score: Floats, hessian: Floats) -> Floats:
+        """Convert an internal Hessian."""
+        inverse = np.linalg.inv(self.jacobian(theta))
+        slope, result = score @ inverse, inverse.T @ hessian @ inverse
+        for j, spill in self.logs.items():
+            result[j, j] += slope[j] + slope @ spill
+        return result

@@ -1,0 +1,109 @@
+"""Covariances that keep apart the directions which the data do not determine, and tests built on scores."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from .arrays import Floats, Ints, Mask
+from .likelihood import Evaluation
+from .newton import flat_level
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """The covariance ``root @ root.T`` of what is determined, and the `flat` directions that are not.
+
+    A flat direction is scaled to the least standard deviation that it could have. A quantity is undetermined
+    when those directions alone would give it more variance than all the rest.
+    """
+
+    root: Floats
+    flat: Floats
+
+    @classmethod
+    def from_information(cls, information: Floats, jacobian: Floats, meat: Floats | None = None) -> "Uncertainty":
+        """Invert an internal information matrix, around `meat` for a sandwich, and map it by `jacobian`."""
+        curvature, axes = np.linalg.eigh(information)
+        floor = flat_level(curvature)
+        firm = curvature > floor
+        root = axes[:, firm] / np.sqrt(curvature[firm])
+        if meat is not None:
+            spread, turn = np.linalg.eigh(root.T @ meat @ root)
+            root = root @ turn * np.sqrt(np.maximum(spread, 0))
+        return cls(jacobian @ root, jacobian @ axes[:, ~firm] / np.sqrt(floor))
+
+    def along(self, gradient: Floats) -> "Uncertainty":
+        """Return the uncertainty of linear functions, one to a row of `gradient`."""
+        return Uncertainty(gradient @ self.root, gradient @ self.flat)
+
+    def through(self, function: Callable[[Floats], Floats], at: Floats) -> "Uncertainty":
+        """Apply the delta method to an array-valued function, giving a row for each flattened element."""
+
+        def slopes(directions: Floats, step: float) -> list[Floats]:
+            return [np.ravel(function(at + step * d) - function(at - step * d)) / (2 * step) for d in directions.T]
+
+        # Steps along the root are a fixed share of a standard error, so units do not matter.
+        with np.errstate(all="ignore"):
+            both = np.column_stack(slopes(self.root, 1e-4) + slopes(self.flat, 1e-6))
+        return Uncertainty(*np.split(both, [self.root.shape[1]], axis=1))
+
+    @property
+    def undetermined(self) -> Mask:
+        """Which quantities the data do not determine."""
+        return (self.flat**2).sum(axis=1) > (self.root**2).sum(axis=1)
+
+    @property
+    def se(self) -> Floats:
+        """Standard errors, NaN where undetermined."""
+        return np.where(self.undetermined, np.nan, np.linalg.norm(self.root, axis=1))
+
+    @property
+    def covariance(self) -> Floats:
+        """The covariance matrix, with NaN in the rows and columns of what is undetermined."""
+        root = np.where(self.undetermined[:, None], np.nan, self.root)
+        return np.where(self.undetermined[:, None], np.nan, root @ root.T)
+
+
+@dataclass(frozen=True)
+class ChiSquare:
+    """A chi-square statistic. With no degrees of freedom there was nothing to test, and the p-value is NaN."""
+
+    statistic: float
+    df: int
+
+    @property
+    def pvalue(self) -> float:
+        """The upper tail probability."""
+        return float(chdtrc(self.df, self.statistic)) if self.df else np.nan
+
+
+def quadratic_test(value: Floats, covariance: Floats, size: Floats | None = None) -> ChiSquare:
+    """Test that `value` has mean zero. Directions whose variance is negligible beside `size` are left out."""
+    size = np.diag(covariance) if size is None else size
+    used = size > 0
+    unit = np.sqrt(size[used])
+    variance, axes = np.linalg.eigh(covariance[np.ix_(used, used)] / np.outer(unit, unit))
+    kept = variance > 1e-8
+    statistic = float(((axes.T @ (value[used] / unit))[kept] ** 2 / variance[kept]).sum())
+    return ChiSquare(statistic if kept.any() else np.nan, int(kept.sum()))
+
+
+def efficient_score(wide: Evaluation, fitted: Ints, tested: Ints) -> tuple[Floats, Floats]:
+    """Return the score of `tested` parameters and its covariance, given that the `fitted` ones were estimated."""
+    information = -wide.hessian
+    root = Uncertainty.from_information(information[np.ix_(fitted, fitted)], np.eye(len(fitted))).root
+    cross = information[np.ix_(tested, fitted)] @ root
+    score = wide.score[tested] - cross @ (root.T @ wide.score[fitted])
+    return score, information[np.ix_(tested, tested)] - cross @ cross.T
+
+
+def score_test(wide: Evaluation, fitted: Sequence[int] | Ints, tested: Sequence[int] | Ints) -> ChiSquare:
+    """Test a fit against a wider model, evaluated at that fit, in which the `tested` parameters are freed.
+
+    ``-wide.hessian`` may be the observed or the expected information.
+    """
+    tested = np.asarray(tested, int)
+    score, covariance = efficient_score(wide, np.asarray(fitted, int), tested)
+    return quadratic_test(score, covariance, np.abs(np.diag(wide.hessian))[tested])
