@@ -1,0 +1,125 @@
+"""What an audit says about event times: their kinds, their rounding, and the widths of their intervals.
+
+Each function takes one outcome and one weight for each subject.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from ..intake.errors import counted, few
+from ..intake.outcomes import Events
+from ..numerics.arrays import Floats, weighted_quantile
+from ..numerics.scaling import whiten
+from ..numerics.uncertainty import ChiSquare, quadratic_test
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Parts of a report, which can be added together."""
+
+    tests: dict[str, ChiSquare] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    findings: list[str] = field(default_factory=list)
+
+    def __add__(self, other: "Findings") -> "Findings":
+        return Findings(self.tests | other.tests, self.tables | other.tables, self.findings + other.findings)
+
+
+def audit_events(events: Events, weights: Floats, design: Floats, names: Sequence[str]) -> Findings:
+    """Run every check in this module. The `design` has a row for each subject, and may hold an intercept."""
+    return observation_kinds(events, weights) + rounding(events, weights) + widths(events, weights, design, names)
+
+
+def observation_kinds(events: Events, weights: Floats) -> Findings:
+    """Count the kinds of observation, and the subjects who entered late."""
+    counts = {kind: int(weights @ rows) for kind, rows in events.kinds().items()}
+    findings = []
+    if counts["left-censored"] and not counts["exact"] + counts["interval-censored"]:
+        findings.append(
+            "Each event is known only to precede one examination (current-status data), so the hazard before the "
+            "first examination rests on the model alone. Prefer a baseline with few parameters."
+        )
+    if late := int(weights @ (events.entry > 0)):
+        counts["of all these, entered late"] = late
+        findings.append(
+            f"{counted(late, 'subject')} entered after time 0, and count only from entry. Survival from time 0 is "
+            "extrapolated where few had entered: predict with landmark= instead."
+        )
+    if idle := int(weights @ (~events.observed & (events.left <= events.entry))):
+        findings.append(
+            f"Follow-up ends where it begins for {counted(idle, 'subject')}, which add nothing to the event's "
+            "likelihood. Check that their times are not placeholders."
+        )
+    table = pd.DataFrame({"subjects": counts}).assign(share=lambda t: t["subjects"] / weights.sum())
+    return Findings({}, {"Kinds of observation": table}, findings)
+
+
+def rounding(events: Events, weights: Floats) -> Findings:
+    """Say so if the times given as exact lie on a grid that is coarse beside them."""
+    times, weights = events.left[events.exact], weights[events.exact]
+    if weights.sum() < 10 or len(gaps := np.diff(distinct := np.unique(times))) < 2:
+        return Findings()
+    gaps = gaps[gaps > 1e-9 * distinct[-1]]
+    lower, upper = weighted_quantile(times, weights, [0.25, 0.75])
+    # The commonest of the small gaps survives a few times that are off the grid.
+    for step in np.quantile(gaps, [0.5, 0.0], method="lower") if len(gaps) else ():
+        share = weights @ (np.abs(times / step - np.round(times / step)) < 0.02) / weights.sum()
+        if share >= 0.9 and step >= (upper - lower) / 50:
+            return Findings(
+                findings=[
+                    f"Event times look rounded: {share:.0%} of the exact ones are multiples of {step:.4g}. If they "
+                    f"were rounded to the nearest, write Surv(time, status, resolution={step:.4g}). If they are the "
+                    "visits at which the event was found, write Interval(previous visit, that visit)."
+                ]
+            )
+    return Findings()
+
+
+def widths(events: Events, weights: Floats, design: Floats, names: Sequence[str]) -> Findings:
+    """Describe the widths of the intervals, and test whether they vary with each covariate."""
+    rows = np.flatnonzero(events.observed & ~events.exact)
+    if len(rows) == 0:
+        return Findings()
+    left, right, weights = events.left[rows], events.right[rows], weights[rows]
+    width = right - left
+    summary = weighted_quantile(width, weights, [0, 0.25, 0.5, 0.75, 1])
+    table = pd.DataFrame([summary], ["width"], ["least", "lower quartile", "median", "upper quartile", "most"])
+    findings = []
+    if (share := summary[2] / weighted_quantile(right, weights, 0.5)) > 0.2:
+        findings.append(
+            f"The median interval is {share:.0%} of the median time at which an event was found. Keep the "
+            "intervals: midpoints or right ends in their place can move the estimates."
+        )
+    tests = {}
+    if np.ptp(width) > 1e-6 * summary[2]:
+        first = left <= events.entry[rows]
+        tests = _width_tests(np.log(width), np.c_[np.ones(len(rows)), first, left], weights, design[rows], names)
+    if varying := [name for name, test in tests.items() if test.pvalue < 0.05 / len(tests)]:
+        findings.append(
+            f"Interval widths vary with {few(varying)}. The likelihood allows for that as long as these stay in the "
+            "model, and midpoints would not. An effect on the hazard itself also shifts the widths a little, since "
+            "a long gap is likelier to hold an event. Check that visits were not prompted by symptoms of the event."
+        )
+    return Findings({f"width by {name}": test for name, test in tests.items()}, {"Interval widths": table}, findings)
+
+
+def _width_tests(
+    log_width: Floats, timing: Floats, weights: Floats, design: Floats, names: Sequence[str]
+) -> dict[str, ChiSquare]:
+    """Test each covariate's correlation with the log width, given when the interval began."""
+    if weights.sum() < 20:
+        return {}
+    while collinear := (whitening := whiten(timing, weights)).collinear:
+        timing = np.delete(timing, collinear[-1], axis=1)
+    basis, values = timing @ whitening.matrix, np.c_[log_width, design]
+    rest = values - basis @ ((basis.T * weights) @ values / weights.sum())
+    varies = weights @ rest**2 > 1e-14 * (weights @ values**2)
+    products = rest[:, :1] * rest[:, 1:]
+    return {
+        name: quadratic_test(np.array([weights @ product]), np.array([[weights @ product**2]]))
+        for name, product, used in zip(names, products.T, varies[1:] & varies[0])
+        if used
+    }
