@@ -1,0 +1,128 @@
+"""Turnbull's estimate beside the fitted survival of the same subjects, by group, for tables and plots."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..base.report import group_labels, group_of, quantile_cuts
+from ..intake.errors import DataError
+from ..intake.outcomes import Events
+from ..intake.table import factorize
+from ..numerics import npmle
+from ..numerics.arrays import Floats, Ints, weighted_quantile
+from .curves import Curves, map_curves
+from .rows import Rows
+
+MAX_GROUPS = 20
+# Above this many rows a comparison rounds the intervals outward to a grid, which no table or plot can show.
+_EXACT_ROWS, _GRID = 5000, 1024
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A fit's `rows`, each in a `group`. Curves are given survival to `origin`, by which enough had entered."""
+
+    results: Any
+    rows: Rows
+    group: Ints
+    labels: pd.Index
+    origin: float
+
+    @classmethod
+    def of(cls, results: Any, by: str | None) -> "Comparison":
+        """Group by a column, or else by stratum or by linear predictor."""
+        model, rows = results.model, results.model._rows()
+        structure, sample = model._structure, model._sample
+        if by is not None:
+            codes, labels = model._per_subject(by, "groups")
+            if len(labels) > MAX_GROUPS and labels.dtype.kind not in "fi":
+                raise DataError(f"{by!r} has {len(labels):,} values. Merge them into at most {MAX_GROUPS} groups.")
+            group, labels = codes[sample.subject], labels.rename(by)
+            if len(labels) > 8 and labels.dtype.kind in "fi":
+                group, labels = _banded(labels.to_numpy()[group], sample.weights, by)
+        elif rows.stratum is not None and len(structure.strata) <= MAX_GROUPS:
+            group, labels = rows.stratum, pd.Index(structure.strata, name=structure.options["strata"])
+        else:
+            group, labels = _by_covariates(results, rows)
+        entry = sample.outcomes.entry
+        origin = weighted_quantile(entry, sample.weights[sample.first], 0.1) if entry.any() else 0
+        return cls(results, rows, group, labels, float(origin))
+
+    def turnbull(self) -> list[npmle.Steps]:
+        """Return each group's nonparametric estimate."""
+        sample = self.results.model._sample
+        return [estimate(sample.events.take(at), sample.weights[at]) for at in self._members()]
+
+    def fitted(self, times: Floats) -> Floats:
+        """Return each group's fitted survival at increasing times.
+
+        If all are at risk from 0 it is their mean. Otherwise it is chained over short steps, each among those then
+        at risk, as Turnbull's estimate is.
+        """
+        sample, count = self.results.model._sample, len(self.labels)
+        chained = bool(sample.events.entry.any())
+        grid = np.union1d(np.linspace(self.origin, times[-1], 12), times) if chained else np.r_[0, times]
+
+        def block(curves: Curves, where: Any) -> Floats:
+            group, weights = self.group[where], sample.weights[where]
+            hazard = [curves.cumulative(np.array([time])).value for time in grid]
+            if not chained:
+                return np.array([np.bincount(group, weights * np.exp(-h), count) for h in hazard])
+            events, sums = sample.events.take(where), []
+            left, end = curves.cumulative(events.left).value, curves.cumulative(events.end).value
+            for time, now, then in zip(grid, hazard, hazard[1:]):
+                inside = np.exp(left - now) * np.expm1(now - end) / np.expm1(left - end)
+                at_risk = weights * np.where(
+                    (events.entry <= time) & (time < events.end), np.where(time <= events.left, 1, inside), 0
+                )
+                # With nobody at risk the data say nothing, and the whole group stands in.
+                at_risk += 1e-9 * weights
+                sums.append([np.bincount(group, at_risk * kept, count) for kept in (np.exp(now - then), 1)])
+            return np.array(sums)
+
+        form, theta = self.results.model._structure.form, self.results._theta
+        total = np.sum([sums for _, sums in map_curves(block, form, theta, self.rows)], axis=0)
+        if not chained:
+            return (total[1:] / total[0]).T  # type: ignore[no-any-return]
+        survival = np.cumprod(np.vstack([np.ones(count), total[:, 0] / total[:, 1]]), axis=0)
+        return survival[np.searchsorted(grid, times)].T
+
+    def _members(self) -> list[Ints]:
+        return [np.flatnonzero(self.group == i) for i in range(len(self.labels))]
+
+
+def estimate(events: Events, weights: Floats) -> npmle.Steps:
+    """Compute Turnbull's estimate, on a fine grid if there are many rows."""
+    entry, left, right = events.entry, events.left, events.right
+    if len(left) > _EXACT_ROWS:
+        pilot = events.take(slice(None, None, len(left) // _EXACT_ROWS))
+        ends = np.sort(np.r_[pilot.left, pilot.end, pilot.entry])
+        grid = np.unique(np.r_[0, ends[:: len(ends) // _GRID], left.max(), events.end.max(), np.inf])
+        low, high = np.searchsorted(grid, left, "right") - 1, np.searchsorted(grid, right)
+        low -= (low == high) & (low > 0)
+        first = np.minimum(np.searchsorted(grid, entry, "right") - 1, low) if entry.any() else 0
+        cells, which = factorize((first * len(grid) + low) * len(grid) + high)[::-1]
+        entry, left, right = (grid[at] for at in np.unravel_index(cells, (len(grid),) * 3))
+        weights = np.bincount(which, weights)
+    return npmle.estimate(entry, left, right, weights)
+
+
+def _by_covariates(results: Any, rows: Rows) -> tuple[Ints, pd.Index]:
+    structure, sample = results.model._structure, results.model._sample
+    columns = structure.design.columns
+    if not columns:
+        return np.zeros(len(rows), int), pd.Index(["all"], name="group")
+    if len(columns) == 1:
+        codes, labels = factorize(sample.table.columns[columns[0]])
+        if len(labels) <= 8:
+            return codes, labels.rename(columns[0])
+    risk = rows.predictor(results._theta[structure.form.slopes]) * (-1 if structure.form.effect == "aft" else 1)
+    group, labels = _banded(risk, sample.weights, "risk")
+    return group, pd.Index((["all"], ["low", "high"], ["low", "middle", "high"])[len(labels) - 1], name="risk")
+
+
+def _banded(values: Floats, weights: Floats, name: str) -> tuple[Ints, pd.Index]:
+    cuts = quantile_cuts(values, weights, 3)
+    return group_of(values, cuts), pd.Index(group_labels(cuts), name=name)

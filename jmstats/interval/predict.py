@@ -1,0 +1,163 @@
+"""Predictions for rows, and their averages over the sample, with standard errors by the delta method."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ..intake.errors import DataError, check_choice
+from ..intake.outcomes import Events
+from ..intake.table import Table, as_frame
+from ..numerics.arrays import Floats, Ints, Timeline
+from ..numerics.jets import Jet
+from ..numerics.uncertainty import Uncertainty
+from .curves import Curves, by_row, map_curves
+from .hazard import Form
+from .rows import Rows
+from .sample import Sample, covariates
+from .structure import Structure
+
+
+def _since(curves: Curves, start: Floats, time: Floats) -> Jet:
+    return curves.cumulative(time) - curves.cumulative(start) if start.any() else curves.cumulative(time)
+
+
+# Each is a function of the curves, the landmark and one argument, with the scale on which its interval is symmetric.
+QUANTITIES: dict[str, tuple[Callable[[Curves, Floats, Floats], Jet], str]] = {
+    "survival": (lambda curves, start, time: (-_since(curves, start, time)).exp(), "loglog"),
+    "cumulative_incidence": (lambda curves, start, time: _since(curves, start, time).failure(), "logit"),
+    "cumulative_hazard": (_since, "log"),
+    "hazard": (lambda curves, start, time: _hazard(curves.log_hazard(time)), "log"),
+    "quantile": (lambda curves, start, level: curves.time_of(start, -np.log1p(-level)), "log"),
+    "mean": (Curves.restricted_mean, "log"),
+    "restricted_mean": (Curves.restricted_mean, "log"),
+}
+AVERAGED = ("survival", "cumulative_incidence", "mean", "restricted_mean")
+
+
+def _hazard(log_hazard: Jet) -> Jet:
+    value = np.exp(log_hazard.value)
+    return Jet.of(value, [(log_hazard, value)], None)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A checked quantity, to be found at each of `points`, given survival to `landmark`."""
+
+    which: str
+    points: Floats
+    columns: pd.Index
+    landmark: float
+
+    @classmethod
+    def of(cls, which: str, times: ArrayLike | None, quantiles: ArrayLike | None, landmark: float) -> "Request":
+        """Check the arguments of a prediction."""
+        check_choice("which", which, (*QUANTITIES, "event_time"))
+        if np.ndim(landmark) or not 0 <= landmark < np.inf or (landmark and which == "event_time"):
+            raise ValueError(f"landmark must be one time from 0 up, and 0 for 'event_time', not {landmark!r}.")
+        timed = which not in ("quantile", "mean", "event_time")
+        if timed == (times is None):
+            raise ValueError(f"which={which!r} {'needs' if timed else 'takes no'} times=.")
+        if quantiles is not None and which != "quantile":
+            raise ValueError("quantiles= applies only to which='quantile'.")
+        if which in ("mean", "event_time"):
+            return cls(which, np.array([np.inf]), pd.Index([which]), float(landmark))
+        given = np.atleast_1d(np.asarray(times if timed else 0.5 if quantiles is None else quantiles))
+        points = given.astype(float)
+        valid = np.isfinite(points) & (points >= landmark) if timed else (points > 0) & (points < 1)
+        if points.ndim != 1 or not points.size or not valid.all():
+            rule = f"times must be finite and from {landmark:g} on" if timed else "quantiles must lie between 0 and 1"
+            raise ValueError(f"{rule}, in a flat list that is not empty.")
+        return cls(which, points, pd.Index(given, name="time" if timed else "quantile"), float(landmark))
+
+    @property
+    def link(self) -> str:
+        """The scale on which intervals are symmetric."""
+        return "log" if self.which == "event_time" else QUANTITIES[self.which][1]
+
+    def crossed(self, labels: pd.Index) -> pd.Index:
+        """Label each row's points in turn."""
+        if self.columns.name is None:
+            return labels
+        rows, points = np.divmod(np.arange(len(labels) * len(self.points)), len(self.points))
+        levels = [labels.get_level_values(level)[rows] for level in range(labels.nlevels)]
+        return pd.MultiIndex.from_arrays([*levels, self.columns[points]])
+
+    def evaluate(self, curves: Curves) -> Jet:
+        """Return the quantity for each row and point."""
+        points = np.tile(self.points, len(curves.rows))
+        return QUANTITIES[self.which][0](curves, np.full(len(points), self.landmark), points)
+
+
+def new_rows(structure: Structure, new: Any) -> tuple[Rows, pd.Index]:
+    """Read the caller's covariates, and label them by id if they have one."""
+    frame, options = as_frame(new), structure.options
+    names, groups = covariates(options, structure.design.scope), options["groups"]
+    table = Table.read(frame, names, structure.design.label_columns | {options["strata"]}).complete(names, "raise")
+    if len(table) == 0:
+        raise DataError("The new data have no rows.")
+    return structure.rows(table), pd.Index(frame[groups]) if groups in frame.columns else frame.index
+
+
+def rows_in_force(sample: Sample, landmark: float) -> Ints:
+    """Return each subject's row that holds just after the landmark, or else its nearest one."""
+    subjects = np.arange(len(sample.table.subjects[1]))
+    if not sample.has_spells:
+        return subjects
+    return Timeline.of(sample.subject, sample.events.entry).current(subjects, np.full(len(subjects), landmark), True)
+
+
+def estimates(
+    function: Callable[[Curves, Any], Jet],
+    form: Form,
+    theta: Floats,
+    rows: Rows,
+    width: int,
+    spread: Uncertainty | None,
+) -> tuple[Floats, Floats]:
+    """Evaluate `width` quantities for each row and, given the `spread` of `theta`, their standard errors."""
+
+    def block(curves: Curves, where: Any) -> Floats:
+        jet = function(curves, where)
+        found = [jet.value] if spread is None else [jet.value, spread.along(curves.gradient(jet).T).se]
+        return np.stack(found, axis=-1).reshape(-1, width, len(found))
+
+    found = by_row(block, form, theta, rows, spread is not None, width)
+    return found[..., 0], found[..., -1]
+
+
+def event_times(
+    form: Form, theta: Floats, rows: Rows, events: Events, spread: Uncertainty | None
+) -> tuple[Floats, Floats]:
+    """Return the mean event time of each row, given its interval."""
+    values, se = events.left[:, None].copy(), np.zeros((len(rows), 1))
+    for kept, mean in (
+        (events.observed & ~events.exact, Curves.mean_between),
+        (~events.observed, Curves.restricted_mean),
+    ):
+        if kept.any():
+            values[kept], se[kept] = estimates(_given(mean, events.take(kept)), form, theta, rows.take(kept), 1, spread)
+    return values, se
+
+
+def _given(mean: Callable[[Curves, Floats, Floats], Jet], events: Events) -> Callable[[Curves, Any], Jet]:
+    return lambda curves, where: mean(curves, events.left[where], events.right[where])
+
+
+def average(request: Request, form: Form, theta: Floats, rows: Rows, weights: Floats) -> tuple[Floats, Floats]:
+    """Average a quantity over the rows that survive to the landmark, and return it with its gradient by point."""
+    width = len(request.points)
+
+    def block(curves: Curves, where: Any) -> Floats:
+        share = Jet(np.repeat(weights[where], width))
+        if request.landmark:
+            share = share * (-curves.cumulative(np.full(len(share.value), request.landmark))).exp()
+        both = [np.vstack([jet.value, curves.gradient(jet)]) for jet in (request.evaluate(curves) * share, share)]
+        return np.reshape(both, (2, 1 + len(theta), -1, width)).sum(axis=2)
+
+    total, count = np.sum([sums for _, sums in map_curves(block, form, theta, rows, True, width)], axis=0)
+    mean = total[0] / count[0]
+    return mean, ((total[1:] - mean * count[1:]) / count[0]).T
