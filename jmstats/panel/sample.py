@@ -1,0 +1,302 @@
+"""The rows that a panel model uses: ordered, checked, and read as what each says about the true state."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..intake.columns import clean, is_missing
+from ..intake.errors import DataError, few
+from ..intake.expressions import Scope, factor_codes, split_formula
+from ..intake.table import Table, factorize
+from ..numerics.arrays import Floats, Ints, Mask, order_by, run_starts, same_time
+from .graph import Graph
+
+FLAGS = ("exact_times", "true_state", "unscheduled")
+# Working columns travel with the table's rows, under names that no formula can read.
+_RECORD, _TIME, _WEIGHT = " record", " time", " weight"
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows in order of subject and time.
+
+    `record` numbers each row's label. In the gap that ends at a row, the state was `held` throughout, or was free
+    to move; the row is a `jump` if a move happened at its very time. A `noisy` record may be wrong. `possible`
+    marks the true states (first axis) that a row and those before it allow. `visited` marks the states that have
+    a rate of unscheduled visits, and `final` those at which follow-up ends.
+    """
+
+    table: Table
+    ids: pd.Index
+    weights: Floats
+    subject: Ints
+    time: Floats
+    record: Ints
+    held: Mask
+    jump: Mask
+    unscheduled: Mask
+    noisy: Mask
+    possible: Mask
+    visited: Mask
+    final: Mask
+
+    @cached_property
+    def first(self) -> Mask:
+        """Each subject's first row."""
+        return run_starts(self.subject)
+
+    @cached_property
+    def last(self) -> Mask:
+        """Each subject's last row."""
+        return np.roll(self.first, -1)
+
+    @cached_property
+    def ends(self) -> Ints:
+        """The rows that end a gap."""
+        return np.flatnonzero(~self.first)
+
+    @cached_property
+    def row_weights(self) -> Floats:
+        """How many subjects each row stands for."""
+        return self.weights[self.subject]
+
+    @cached_property
+    def opening(self) -> Mask:
+        """First rows whose true state is not given, so that it has a probability."""
+        return self.first & (self.noisy | (self.record >= len(self.possible)))
+
+    @cached_property
+    def latest(self) -> Ints:
+        """The subject's latest record that names one state, or its first record."""
+        named = self.first | (self.record < len(self.possible))
+        return self.record[np.maximum.accumulate(np.where(named, np.arange(len(named)), 0))]
+
+
+def rate_formulas(options: Mapping[str, Any], graph: Graph) -> list[str]:
+    """Return the right-hand side for each move."""
+    own, moves = options["transition_formulas"], graph.pairs(graph.moves)
+    if unknown := [move for move in own if move not in moves]:
+        raise ValueError(f"transition_formulas names {few(unknown)}, but the moves are {few(moves, 40)}.")
+    return ["~ " + split_formula(own.get(move, options["formula"]))[1] for move in moves]
+
+
+def covariate_codes(options: Mapping[str, Any], graph: Graph) -> tuple[list[str], list[str]]:
+    """Return the expressions that act on the gap after a row, and those that act on the row's own record."""
+    gap = dict.fromkeys([*rate_formulas(options, graph), options["visit_formula"]])
+    return [code for formula in gap for code in factor_codes(formula)], factor_codes(options["error_formula"])
+
+
+def read(frame: pd.DataFrame, options: Mapping[str, Any], scope: Scope, graph: Graph) -> Table:
+    """Copy and clean the columns in use."""
+    state = scope.used([split_formula(options["formula"])[0]])
+    codes = [code for part in covariate_codes(options, graph) for code in part]
+    flags = [options[flag] for flag in FLAGS if not isinstance(options[flag], bool)]
+    names = [options["time"], *state, *scope.used(codes), *flags, options["weights"]]
+    return Table.read(frame, names, {*state, *scope.labels(codes)}, options["groups"])
+
+
+def records(table: Table, formula: str, scope: Scope, graph: Graph) -> Ints:
+    """Number each row's state, with -1 where it is missing."""
+    code = split_formula(formula)[0]
+    present = ~_absent(table, scope.used([code]))
+    values = scope.evaluate(code, table if present.all() else table.take(present))
+    codes, found = factorize(values if scope.column(code) is not None else clean(pd.Series(values), code, True))
+    known, record = graph.codes(found), np.full(len(table), -1)
+    record[present] = np.r_[known, -1][codes]
+    present[present] = codes >= 0
+    table.refuse(
+        present & (record < 0),
+        f"The state {code!r} is {few(found[known < 0])}, which is not in transitions,",
+        f"The model knows {few(graph.labels, 30)}. Correct it, or add it to transitions or to censored_states.",
+    )
+    return record
+
+
+def select(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph) -> Sample:
+    """Drop, order and check the rows."""
+    time, missing = options["time"], options["missing"]
+    table = table.without_empty_rows().complete([options["groups"], time], missing)
+    table, weights = table.weighted(options["weights"], missing)
+    if len(table) == 0:
+        raise DataError("No rows are left: they are all empty, or of weight 0.")
+    table.refuse_gap_lengths(time)
+    subject, times = table.subjects[0], table.numbers(time)
+    order = order_by(subject, times)
+    working = {_RECORD: records(table, options["formula"], scope, graph), _TIME: times, _WEIGHT: weights}
+    table = table.assign(working).take(order)
+
+    record, came = table.columns[_RECORD], _flag(table, options["unscheduled"])
+    visited = ~graph.absorbing & (options["unscheduled"] is not None)
+    visited[record[came & (record >= 0) & (record < graph.size)]] = True
+    visited &= ~graph.exact
+    final = graph.absorbing & graph.certain & ~visited
+    table = _without_repeats(_complete(table, options, scope, graph, final), options, graph, final)
+
+    (subject, ids), record = table.subjects, table.columns[_RECORD].copy()
+    first = run_starts(subject)
+    sets = np.vstack([graph.sets[:-1], ~final])
+    died, ended = ~(sets & ~graph.exact).any(axis=1)[record], ~(sets & ~final).any(axis=1)[record]
+    for flag, needed in zip(FLAGS, (~first & ~died, ~ended, ~first & ~ended)):
+        if not isinstance(name := options[flag], bool | None):
+            remedy = f"Say True or False: the likelihood depends on how each row was observed ({flag}=)."
+            table.refuse(_absent(table, [name]) & needed, f"Column {name!r} is missing", remedy)
+    held = _flag(table, options["exact_times"]) & ~first
+    before = np.roll(record, 1)
+    moved = ~(sets @ sets.T)[before, record]
+    table.refuse(
+        held & ~moved & (sets @ ~sets.T)[before, record],
+        "An exactly timed row follows a censored state that it may or may not have left",
+        "Narrow the censored state, or mark the row as not exactly timed.",
+    )
+    jump = ~first & (died | (held & moved))
+    came = _flag(table, options["unscheduled"]) & ~first & ~jump
+    table.refuse(
+        came & np.roll(first, -1) & (sets & ~graph.absorbing).any(axis=1)[record],
+        "Follow-up ends at an unscheduled visit",
+        "The time without further visits is information too. Give each survivor a closing row at the end of "
+        "follow-up, not unscheduled, with a label from censored_states if the state was not seen.",
+    )
+    noisy = (record < graph.size) & ~ended & ~_flag(table, options["true_state"]) & graph.confused.any()
+    possible = sets.T.take(record, axis=1)
+    possible[:, noisy] |= graph.confused[:, record[noisy]]
+    possible[:, came] &= visited[:, None]
+    sample = Sample(
+        table, ids, table.columns[_WEIGHT][first], subject, table.columns[_TIME], record,
+        held, jump, came, noisy, possible, visited, final,
+    )  # fmt: skip
+    if options["initial"] is not None:
+        possible[:, sample.opening] &= fixed_initial(options["initial"], graph)[:, None] > 0
+        remedy = "Change initial, or leave it out to have it estimated."
+        table.refuse(first & ~possible.any(axis=0), "initial gives no probability to the first state", remedy)
+    _narrow(sample, graph)
+    return sample
+
+
+def fixed_initial(initial: Mapping[Any, float] | list[float], graph: Graph) -> Floats:
+    """Read probabilities of the first state, given by state or in the order of the states."""
+    if isinstance(initial, Mapping):
+        known = set(initial) <= set(graph.states)
+        initial = [initial.get(state, 0.0) for state in graph.states] if known else []
+    values = np.array(initial, float)
+    if values.shape != (graph.size,) or not (values >= 0).all() or abs(values.sum() - 1) > 1e-6:
+        raise ValueError(f"initial must give probabilities that sum to 1, for the states {few(graph.states, 30)}.")
+    return values
+
+
+def _absent(table: Table, names: list[str]) -> Mask:
+    absent = np.zeros(len(table), bool)
+    for name in names:
+        absent |= is_missing(table.columns[name])
+    return absent
+
+
+def _flag(table: Table, name: str | bool | None) -> Mask:
+    """Read a column of flags, or one flag for all rows. Missing ones are False here, and are judged later."""
+    if name is None or isinstance(name, bool):
+        return np.full(len(table), bool(name))
+    flags, present = np.zeros(len(table), bool), ~_absent(table, [name])
+    flags[present] = table.take(present, [name]).flags(name)
+    return flags
+
+
+def _first(table: Table) -> Mask:
+    ids = table.columns[table.groups or ""]
+    return run_starts(ids.codes if isinstance(ids, pd.Categorical) else ids)
+
+
+def _complete(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph, final: Mask) -> Table:
+    """Drop the rows that lack something which the likelihood needs of them."""
+
+    def lacking(table: Table, rows: Mask, name: str) -> Table:
+        if rows.any():
+            # Skipping a visit only lengthens a gap, but skipping an event would record that it did not happen.
+            first, exact = _first(table), _flag(table, options["exact_times"])
+            subject = np.cumsum(first) - 1
+            kept = np.cumsum(~rows)
+            started = kept > (kept - ~rows)[first][subject]
+            event = _flag(table, options["unscheduled"]) | np.roll(exact & ~first & ~rows, -1)
+            remedy = "Leaving such a row out would hide a move or a visit. Fill it in, or drop the whole subject."
+            table.refuse(rows & started & event, f"{name!r} is missing within an exactly timed history", remedy)
+        return table.lacking(rows, name, options["missing"])
+
+    if options["missing"] == "drop":
+        # A patient who came was alive, and the visit counts whether or not the state was written down.
+        unseen = (table.columns[_RECORD] < 0) & _flag(table, options["unscheduled"])
+        table = table.assign({_RECORD: np.where(unseen, len(graph.labels), table.columns[_RECORD])})
+    table = lacking(table, table.columns[_RECORD] < 0, split_formula(options["formula"])[0])
+    gap, own = (scope.used(codes) for codes in covariate_codes(options, graph))
+    living = (graph.sets & ~final).any(axis=1)
+    for name in own:
+        record = table.columns[_RECORD]
+        noisy = living[record] & (record < graph.size) & ~_flag(table, options["true_state"])
+        table = lacking(table, _absent(table, [name]) & noisy, name)
+    for name in gap:
+        if (absent := _absent(table, [name])).any():
+            first = _first(table)
+            needed = living[table.columns[_RECORD]] & ~np.roll(first, -1)
+            if needed.any() and absent[needed].all():
+                raise DataError(f"{name!r} is missing in every row that starts a gap, so nothing is left to fit.")
+            table = lacking(table, absent & needed, name)
+            # A last row was spared for the sake of the gap before it, which may now be gone.
+            first = _first(table)
+            table = table.drop(_absent(table, [name]) & first & np.roll(first, -1), f"missing {name}")
+    return table
+
+
+def _without_repeats(table: Table, options: Mapping[str, Any], graph: Graph, final: Mask) -> Table:
+    """Drop rows that say nothing new, and refuse those that contradict another."""
+    time, record, first = table.columns[_TIME], table.columns[_RECORD], _first(table)
+    tied = ~first & same_time(time, np.roll(time, 1))
+    if tied.any():
+        # The most definite record of each moment comes first, and is the one that is kept.
+        moment = np.cumsum(~tied) - 1
+        table = table.take(order_by(moment, graph.sets.sum(axis=1)[record]))
+        record, lead = table.columns[_RECORD], np.flatnonzero(~tied)[moment]
+        table.refuse(
+            (graph.sets @ ~graph.sets.T)[record[lead], record],
+            f"A subject has two states at one time of {options['time']!r}",
+            "Keep one, or give each its own time; a death on the day of a visit comes a little after it.",
+        )
+        for name in (name for name in table.columns if name not in (_RECORD, _TIME, _WEIGHT, options["time"])):
+            codes = factorize(table.columns[name])[0]
+            differs = (record == record[lead]) & (codes != codes[lead])
+            table.refuse(differs, f"Column {name!r} differs between two rows of a subject at one time", "Keep one.")
+        table = table.drop(tied, "repeated")
+        record, first = table.columns[_RECORD], _first(table)
+    ended = ~(graph.sets & ~final).any(axis=1)[record]
+    after = ~first & np.roll(ended, 1)
+    table.refuse(
+        after & (record != np.roll(record, 1)),
+        f"Another state follows an absorbing one ({few(np.array(graph.states, object)[final])})",
+        "Correct the states or the times, or add the move to transitions.",
+    )
+    return table.drop(after, "after an absorbing state")
+
+
+def _narrow(sample: Sample, graph: Graph) -> None:
+    """Narrow each row's possible states by those of the row before, and refuse a history that has none."""
+    possible, rows = sample.possible, sample.ends
+    reach, direct = graph.reach.T.astype(np.float32), graph.direct.T.astype(np.float32)
+    while len(rows):
+        before = possible.take(rows - 1, axis=1)
+        before = (reach @ before > 0) & ~sample.held[rows] | before
+        jumps = np.flatnonzero(sample.jump[rows])
+        before[:, jumps] = direct @ before[:, jumps] > 0
+        now = possible.take(rows, axis=1)
+        changed = (now & ~before).any(axis=0)
+        rows, now = rows[changed], (now & before)[:, changed]
+        possible[:, rows] = now
+        rows = rows[now.any(axis=0) & ~sample.last[rows]] + 1
+    if (broken := ~possible.any(axis=0)).any():
+        names, rows = graph.index("", records=True), np.flatnonzero(broken)[:1000]
+        pairs = few(f"{names[sample.record[row - 1]]}->{names[sample.record[row]]}" for row in rows)
+        how = " in one exactly timed move" if sample.held[rows].all() else ""
+        sample.table.refuse(
+            broken,
+            f"transitions cannot join the successive states {pairs}{how}",
+            "Correct the states, add the moves, or allow for errors with misclassification=.",
+        )
