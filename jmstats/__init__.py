@@ -2,18 +2,39 @@
 
 from . import datasets
 from .base.compare import compare
+from .base.estimates import Prediction
 from .base.exceptions import EstimationWarning, NotAvailableError
+from .base.report import Report
+from .base.resampling import Bootstrap
 from .base.saving import load, restore
+from .base.summary import Summary
 from .intake.errors import DataError
+from .interval import IntervalExponential, IntervalRegression, IntervalResults, TurnbullResults, turnbull
+from .joint import JointMarkerEvent, JointMarkerEventResults, Validation
+from .panel import PanelMarkov, PanelMarkovResults
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Bootstrap",
     "DataError",
     "EstimationWarning",
+    "IntervalExponential",
+    "IntervalRegression",
+    "IntervalResults",
+    "JointMarkerEvent",
+    "JointMarkerEventResults",
     "NotAvailableError",
+    "PanelMarkov",
+    "PanelMarkovResults",
+    "Prediction",
+    "Report",
+    "Summary",
+    "TurnbullResults",
+    "Validation",
     "compare",
     "datasets",
     "load",
     "restore",
+    "turnbull",
 ]

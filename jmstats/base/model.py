@@ -55,7 +55,9 @@ class FollowUpModel(GenericLikelihoodModel, Generic[Results]):  # type: ignore[m
         if not isinstance(recipe, Recipe):
             raise TypeError(f"Build the model with {type(self).__name__}.from_formula(formula, data, ...).")
         self._options, self._scope, self._frames = recipe.options, recipe.scope, frames or {}
-        self._recipe = recipe if recipe.learned is not None else replace(recipe, learned=self._learn())
+        self._recipe = recipe
+        if recipe.learned is None:
+            self._recipe = replace(recipe, learned=self._learn())
         self._structure = self._arrange(self._recipe.learned or {})
         self.formula = self._options["formula"]
         formulas = self.formula.values() if isinstance(self.formula, dict) else [self.formula]

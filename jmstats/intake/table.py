@@ -141,11 +141,11 @@ class Table:
             ids = ids.astype(np.int64)
         return codes, ids.rename(self.groups)
 
-    def constant(self, name: str, remedy: str) -> Column:
-        """Return each subject's one value of a column, missing only if it is missing on all its rows."""
-        column, (subject, ids) = self.columns[name], self.subjects
+    def constant(self, name: str, remedy: str, owner: Ints | None = None) -> Column:
+        """Return each subject's (or `owner`'s) one value of a column, missing only if all its rows lack it."""
+        column, subject = self.columns[name], self.subjects[0] if owner is None else owner
         present = np.flatnonzero(~is_missing(column))
-        source = np.empty(len(ids), int)
+        source = np.empty(subject.max(initial=-1) + 1, int)
         source[subject] = np.arange(len(self))
         source[subject[present][::-1]] = present[::-1]
         raw = column.codes if isinstance(column, pd.Categorical) else column

@@ -35,6 +35,22 @@ def expand(counts: Ints) -> tuple[Ints, Ints]:
     return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
 
 
+def padded(first: Ints, count: Ints, spare: int = 0) -> tuple[Ints, Mask]:
+    """Index runs of rows as a rectangle, with -1 in the padding, and mark what is not padding."""
+    rank = np.arange(count.max(initial=0) + spare)
+    present = rank < count[:, None]
+    return np.where(present, first[:, None] + rank, -1), present
+
+
+def cross_products(columns: Floats, subject: Ints, count: int) -> Floats:
+    """Sum the products of columns over each subject's rows, which lie together: (columns, columns, subjects)."""
+    gram, starts = np.zeros((len(columns), len(columns), count)), np.flatnonzero(run_starts(subject))
+    for i, column in enumerate(columns):
+        gram[i, i:, subject[starts]] = np.add.reduceat(column * columns[i:], starts, axis=1).T
+        gram[i:, i] = gram[i, i:]
+    return gram
+
+
 def order_by(owner: Ints, time: Floats) -> Ints:
     """Return the stable order by owner, then time."""
     # Complex numbers sort by real then imaginary part, and a stable sort is linear on rows already in order.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-from .arrays import Floats, Ints, Mask
+from .arrays import Floats, Ints, Mask, sum_by
 from .likelihood import Evaluation
 from .newton import flat_level
 
@@ -107,3 +107,23 @@ def score_test(wide: Evaluation, fitted: Sequence[int] | Ints, tested: Sequence[
     tested = np.asarray(tested, int)
     score, covariance = efficient_score(wide, np.asarray(fitted, int), tested)
     return quadratic_test(score, covariance, np.abs(np.diag(wide.hessian))[tested])
+
+
+def dependence_test(outcome: Floats, tested: Floats, held: Floats, subject: Ints, weights: Floats) -> ChiSquare:
+    """Test whether an outcome varies with the `tested` columns, given the `held` ones and a constant.
+
+    Both are (columns, rows). Rows may be correlated within their `subject`, which indexes `weights`.
+    """
+    counts = weights[subject]
+    if counts.sum() < 20:
+        return ChiSquare(np.nan, 0)
+    columns = np.vstack([held, tested, outcome]).astype(float)
+    size = np.abs(columns).max(axis=1, keepdims=True)
+    columns -= (columns @ counts / counts.sum())[:, None]
+    spread = np.sqrt(columns**2 @ counts / counts.sum())[:, None]
+    columns /= np.where(spread > 1e-7 * size, spread, np.inf)
+    held, rest = columns[: len(held)], columns[len(held) :]
+    basis = Uncertainty.from_information((held * counts) @ held.T, np.eye(len(held))).root.T @ held
+    rest -= ((rest * counts) @ basis.T) @ basis
+    scores = sum_by(subject, (rest[:-1] * rest[-1]).T, len(weights))
+    return quadratic_test(weights @ scores, (scores.T * weights) @ scores, np.full(len(tested), counts.sum()))

@@ -1,0 +1,86 @@
+"""Figures of a joint fit."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..base.plots import band, canvas, colour, literal
+from ..base.report import group_of, quantile_cuts
+from ..numerics.arrays import Floats, Ints
+from . import predict
+from .cohort import Cohort
+from .posterior import Fitted
+from .structure import Marker
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_POINTS = 4_000
+
+
+def trajectories(fitted: Fitted, cohort: Cohort, m: int, chosen: Ints, ax: "Axes | None") -> "Figure":
+    """Draw some subjects' measurements and fitted curves, over the mean of the whole cohort."""
+    (figure, axes), marker, params = canvas(ax), fitted.structure.markers[m], fitted.params
+    times = np.linspace(0, cohort.events.end.max(), 200)
+    spread = cohort.keep_subjects(np.arange(len(cohort)) % (len(cohort) // 1000 + 1) == 0)
+    means = predict.on_grid(marker, spread, times).population(fitted.structure, params).reshape(len(spread), -1)
+    axes.plot(times, np.average(means, axis=0, weights=spread.weights), color="0.2", linestyle="--", label="Population")
+    some = cohort.keep_subjects(np.isin(np.arange(len(cohort)), chosen))
+    curves = fitted.given(some).of_rows(
+        params, predict.on_grid(marker, some, times), lambda eta, _: [marker.family.mean(eta)]
+    )
+    measured = some.markers[m]
+    for i, curve in enumerate(curves.reshape(len(some), -1)):
+        end, own = some.events.end[i], some.subject[measured.rows] == i
+        path = np.r_[times[times < end], end]
+        label = literal(f"{some.ids.name} {some.ids[i]}") if len(some) <= 8 else None
+        axes.plot(path, np.interp(path, times, curve), color=colour(i), linewidth=1.3, label=label)
+        axes.plot(some.time[measured.rows[own]], measured.nearest[own], ".", color=colour(i), markersize=6)
+        if some.events.observed[i]:
+            axes.plot(end, np.interp(end, times, curve), "X", color=colour(i), markersize=8)
+    axes.plot([], [], "X", color="0.2", label="Event")
+    axes.set(xlabel=literal(cohort.time_name), ylabel=literal(marker.label))
+    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    return figure
+
+
+def prediction(
+    history: Cohort,
+    marker: Marker,
+    m: int,
+    landmark: float,
+    past: pd.DataFrame,
+    future: pd.DataFrame,
+    ylabel: str,
+    ax: "Axes | None",
+) -> "Figure":
+    """Draw a subject's marker up to the landmark, and its predicted event curve after it."""
+    (figure, axes), measured = canvas(ax), history.markers[m]
+    band(axes, past.index.get_level_values("time"), past, colour(0))
+    axes.plot(history.time[measured.rows], measured.nearest, "o", color=colour(0), markersize=5)
+    axes.axvline(landmark, color="0.5", linewidth=0.8, linestyle="--")
+    axes.set_xlabel(literal(history.time_name))
+    axes.set_ylabel(literal(marker.label), color=colour(0))
+    right = axes.twinx()
+    band(right, future.index.get_level_values("time"), future, colour(1))
+    right.set_ylim(0, 1.02)
+    right.set_ylabel(literal(ylabel), color=colour(1))
+    right.spines["top"].set_visible(False)
+    return figure
+
+
+def scatter(x: Floats, residual: Floats, weights: Floats, xlabel: str, ylabel: str, ax: "Axes | None") -> "Figure":
+    """Draw residuals, with their means in ten groups."""
+    (figure, axes), known = canvas(ax), ~np.isnan(residual)
+    x, residual, weights = x[known], residual[known], weights[known]
+    shown = np.random.default_rng(0).permutation(len(x))[:_MOST_POINTS]
+    axes.plot(x[shown], residual[shown], ".", color=colour(0), alpha=0.3, markersize=5, markeredgewidth=0)
+    axes.axhline(0, color="0.4", linewidth=0.8)
+    group = group_of(x, quantile_cuts(x, weights, 10))
+    means: Any = (np.bincount(group, weights * values) / np.bincount(group, weights) for values in (x, residual))
+    axes.plot(*means, "o-", color=colour(1), markersize=4, label="Mean")
+    axes.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
+    axes.legend(frameon=False)
+    return figure

@@ -1,0 +1,501 @@
+"""A fitted joint model."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ..base.estimates import Prediction
+from ..base.exceptions import EstimationWarning
+from ..base.report import Report
+from ..base.resampling import Seed
+from ..base.results import FollowUpResults
+from ..intake.errors import DataError, check_choice, few
+from ..intake.table import as_frame
+from ..numerics.arrays import Floats, Ints
+from ..numerics.uncertainty import Uncertainty
+from . import checks, plots, predict, residuals, shortcuts, tables, validation
+from .cohort import ORDINARY, Cohort
+from .options import TIE_ORDERS
+from .posterior import Fitted, Predictor
+from .validation import Validation
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class JointMarkerEventResults(FollowUpResults):
+    """A fitted joint model: random effects, dynamic prediction, residuals, checks and validation."""
+
+    _title = "Joint model of markers and an event time"
+
+    @property
+    def _fitted(self) -> Fitted:
+        return Fitted(self.model._structure, self._fit.params, self._fit.details["level"])
+
+    def _parts(self, alpha: float) -> dict[str, pd.DataFrame]:
+        return tables.parts(self, alpha)
+
+    def _cautions(self) -> list[str]:
+        return super()._cautions() + (tables.cautions(self._fit.details) if self.converged else [])
+
+    def _ratios(self) -> tuple[str, Ints]:
+        return "Hazard ratio", np.concatenate([np.r_[c.gamma[1:], c.linked] for c in self.model._structure.causes])
+
+    def _shortcut_fits(self) -> dict[str, pd.DataFrame]:
+        fits = shortcuts.shortcut_fits(self._fitted, self.model._assembly)
+        for order in TIE_ORDERS if self.model._has_ties else ():
+            other = self if order == self.model._options["tie_order"] else self._under(order)
+            fits[f"tie_{order}"] = other.summary_frame() * (1 if other.converged else np.nan)
+        return fits
+
+    def _under(self, tie_order: str) -> "JointMarkerEventResults":
+        """Refit under another order of ties."""
+        model = self.model._reordered(tie_order)
+        return model.fit(self.params.combine_first(model.start_params)[model.exog_names], disp=False)  # type: ignore[no-any-return]
+
+    # Random effects.
+
+    @property
+    def scale(self) -> float | pd.Series:
+        """The residual variance: a Series by name for several markers, and 1 for a family that has none."""
+        markers = self.model._structure.markers
+        variances = pd.Series({m.name: np.exp(2 * self._fit.params[m.log_sd].sum()) for m in markers})
+        return float(variances.iloc[0]) if len(markers) == 1 else variances
+
+    @property
+    def cov_re(self) -> pd.DataFrame:
+        """The covariance of the random effects."""
+        root, names = self.model._structure.cholesky(self._fit.params), self.model._structure.effect_names
+        return pd.DataFrame(root @ root.T, names, names)
+
+    def _effects(self) -> tuple[Floats, Floats]:
+        return self._fitted.given(self.model._cohort).effects(self._fit.params)
+
+    @property
+    def random_effects(self) -> dict[Any, pd.Series]:
+        """Each subject's empirical Bayes effects, by id: their mean given its measurements and its outcome."""
+        return dict(self.random_effects_frame()["estimate"].iterrows())
+
+    @property
+    def random_effects_cov(self) -> dict[Any, pd.DataFrame]:
+        """The covariance of each subject's effects given its data, by id."""
+        names = pd.Index(self.model._structure.effect_names)
+        return {key: pd.DataFrame(matrix, names, names) for key, matrix in zip(self.model.ids, self._effects()[1])}
+
+    def random_effects_frame(self) -> pd.DataFrame:
+        """Return the empirical Bayes effects with a row for each subject, under ``estimate`` and ``sd``."""
+        mean, covariance = self._effects()
+        sd = np.sqrt(np.maximum(np.einsum("njj->nj", covariance), 0))
+        columns = pd.MultiIndex.from_product([["estimate", "sd"], self.model._structure.effect_names])
+        return pd.DataFrame(np.hstack([mean, sd]), self.model.ids, columns)
+
+    # Prediction.
+
+    def _new_cohort(self, data: Any, event_data: Any, history: bool) -> Cohort:
+        reader, structure = replace(self.model._reader, history=history), self.model._structure
+        frames = {name: as_frame(f) for name, f in (("data", data), ("event_data", event_data)) if f is not None}
+        return reader.cohort(reader.read(frames, structure.label_columns), [c.name for c in structure.causes])[0]  # type: ignore[no-any-return]
+
+    def _history(self, new: Any, event_data: Any, landmark: float | None) -> tuple[Cohort, Floats]:
+        """Return the subjects to predict for, as known at their landmarks."""
+        if new is None and event_data is not None:
+            raise ValueError("event_data goes with new data.")
+        cohort = self.model._cohort if new is None else self._new_cohort(new, event_data, history=True)
+        start = predict.landmarks(cohort, landmark)
+        if new is None and landmark is not None:
+            if not (at_risk := cohort.at_risk(landmark)).any():
+                raise DataError(f"Nobody is at risk at the landmark {landmark:g}. Give new data to predict beyond it.")
+            cohort, start = cohort.keep_subjects(at_risk), start[at_risk]
+        return cohort.history(start), start
+
+    def _predict(
+        self, new: Any, which: str, times: Floats, spread: Uncertainty | None, **options: Any
+    ) -> tuple[pd.Index, Floats, Any, str]:
+        """Return the subjects, the values, their standard errors if `spread` is given, and the link."""
+        fitted, structure = self._fitted, self.model._structure
+        check_choice("which", which, (*predict.EVENT_LINKS, "marker", "measurement", "population"))
+        applies = {"cause": which in ("cumulative_incidence", "hazard"), "marker": which not in predict.EVENT_LINKS}
+        applies |= dict.fromkeys(("landmark", "event_data"), which != "population")
+        if unused := [name for name, value in options.items() if value is not None and not applies[name]]:
+            raise ValueError(f"{few(unused)} does not apply to which={which!r}.")
+        if which == "population":
+            marker = structure.markers[structure.marker_number(options["marker"])]
+            ids, predictor = self._population(new, marker, times)
+            se = spread and spread.through(lambda params: predictor.population(structure, params), fitted.params).se
+            return ids, predictor.population(structure, fitted.params), se, marker.family.link
+        history, landmark = self._history(new, options["event_data"], options["landmark"])
+        if which in predict.EVENT_LINKS:
+            cause = options["cause"]
+            cause = None if cause is None and which != "cumulative_incidence" else structure.cause_number(cause)
+            values, gradient = predict.event(fitted, history, landmark, times, which, cause, int(spread is not None))
+            return (
+                history.ids,
+                values,
+                spread and spread.along(gradient.reshape(values.size, -1)).se,
+                predict.EVENT_LINKS[which],
+            )
+        marker = structure.markers[structure.marker_number(options["marker"])]
+        if which == "measurement" and not marker.family.has_sd:
+            raise ValueError("which='measurement' adds a Gaussian error. For this family use which='marker'.")
+        predictor = predict.on_grid(marker, history, times)
+        values, se = predict.trajectory(fitted, history, landmark, predictor, spread, which == "measurement")
+        return history.ids, values, se, marker.family.link
+
+    def _population(self, new: Any, marker: Any, times: Floats) -> tuple[pd.Index, Predictor]:
+        if new is None:
+            return self.model.ids, predict.on_grid(marker, self.model._cohort, times)
+        structure = self.model._structure
+        columns = [name for name in marker.columns if name != structure.time]
+        table, ids = predict.profiles(as_frame(new), columns, structure.label_columns, self.model._options["groups"])
+        subject = np.repeat(np.arange(len(ids)), len(times))
+        return ids, Predictor.on(
+            marker, subject, table.take(subject).assign({structure.time: np.tile(times, len(ids))})
+        )
+
+    def predict(
+        self,
+        new: Any = None,
+        which: str = "survival",
+        *,
+        times: ArrayLike,
+        landmark: float | None = None,
+        cause: Any = None,
+        marker: str | None = None,
+        event_data: Any = None,
+    ) -> pd.DataFrame:
+        """Predict each subject's future from its history, integrating over its random effects.
+
+        Parameters
+        ----------
+        new : DataFrame, optional
+            Visits, with ids, markers and covariates; no outcome is needed. Rows after the landmark are ignored,
+            and covariates keep their last values. By default, the fitted subjects at risk at the landmark.
+        which : str
+            Given the history and survival to the landmark: ``"survival"``, ``"cumulative_hazard"``, ``"hazard"``,
+            ``"cumulative_incidence"``, ``"marker"`` (its true mean), or ``"measurement"`` (the same, but its
+            interval also covers measurement error). Or ``"population"``, the mean marker of people with these
+            covariates, for which `new` needs only those.
+        times : list of float
+            On the clock of the fit, not counted from the landmark.
+        landmark : float, optional
+            A measurement at the landmark counts. By default it is each subject's last measurement.
+        cause : label, optional
+            Needed for the cumulative incidence under competing causes. A hazard is by default of any cause.
+        marker : str, optional
+            Needed for a trajectory when there are several markers.
+        event_data : DataFrame, optional
+            Covariates of the new subjects that are not in `new`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each subject, in order of id, and a column for each time.
+        """
+        at, options = predict.read_times(times), {"landmark": landmark, "cause": cause, "marker": marker}
+        ids, values, *_ = self._predict(new, which, at, None, event_data=event_data, **options)
+        return pd.DataFrame(values.reshape(len(ids), -1), ids, pd.Index(at, name="time"))
+
+    def get_prediction(
+        self,
+        new: Any = None,
+        which: str = "survival",
+        *,
+        times: ArrayLike,
+        landmark: float | None = None,
+        cause: Any = None,
+        marker: str | None = None,
+        event_data: Any = None,
+    ) -> Prediction:
+        """Predict as `predict` does, with intervals that include the uncertainty of the parameters.
+
+        A subject's marker also carries the uncertainty of its random effects.
+
+        Returns
+        -------
+        Prediction
+            Its ``summary_frame()`` has a row for each subject and time.
+        """
+        at, options = predict.read_times(times), {"landmark": landmark, "cause": cause, "marker": marker}
+        ids, values, se, link = self._predict(new, which, at, self._spread, event_data=event_data, **options)
+        return Prediction.of(values, se, predict.long_index(ids, at), link)
+
+    def baseline_hazard(
+        self, times: ArrayLike, *, cause: Any = None, cumulative: bool = False, alpha: float = 0.05
+    ) -> pd.DataFrame:
+        """Return the hazard of a subject whose covariates and markers are all zero.
+
+        Parameters
+        ----------
+        times : list of float
+        cause : label, optional
+            Needed under competing causes.
+        cumulative : bool
+            Integrate it from time 0.
+        alpha : float
+            Intervals have level ``1 - alpha``.
+
+        Returns
+        -------
+        DataFrame
+            Estimates with intervals, by time, and first by stratum if there are strata.
+        """
+        number = self.model._structure.cause_number(cause)
+        return predict.baseline(
+            self._fitted, number, predict.read_times(times), cumulative, self._spread
+        ).summary_frame(alpha)
+
+    # Residuals and checks.
+
+    def _by_visit(self, kind: str, residual: bool) -> pd.Series | pd.DataFrame:
+        fitted, cohort, columns = self._fitted, self.model._cohort, {}
+        expectations = fitted.given(cohort) if kind == "subject" else None
+        for m, (marker, measured) in enumerate(zip(fitted.structure.markers, cohort.markers)):
+            values = residuals.marker_means(fitted, cohort, m, expectations)
+            values = np.where(measured.exact, measured.nearest - values, np.nan) if residual else values
+            columns[marker.label] = cohort.visits.take(measured.rows, []).in_callers_order(values).to_numpy()
+        return _squeezed(pd.DataFrame(columns, cohort.visits.index))
+
+    def residuals(self, kind: str = "subject") -> pd.Series | pd.DataFrame:
+        """Return residuals, in the order of the caller's data.
+
+        Parameters
+        ----------
+        kind : {"subject", "marginal", "martingale", "coxsnell"}
+            A measurement less its mean given the subject's data, or less the population's; these have the
+            index of the data, and NaN where a row was dropped or lay beyond a limit. Or a subject's events less
+            its integrated hazard since entry, or that hazard itself; these are labelled by id.
+
+        Returns
+        -------
+        Series, or a DataFrame with a column for each marker or cause
+        """
+        check_choice("kind", kind, ("subject", "marginal", "martingale", "coxsnell"))
+        if kind in ("subject", "marginal"):
+            return self._by_visit(kind, residual=True)
+        cohort, names = (
+            self.model._cohort,
+            [kind if cause.name is None else cause.name for cause in self.model._structure.causes],
+        )
+        table = pd.DataFrame(residuals.event_residuals(self._fitted, cohort, kind), cohort.ids, names)
+        return _squeezed(table.iloc[np.argsort(cohort.subjects.position)])
+
+    @property
+    def resid(self) -> pd.Series | pd.DataFrame:
+        """The measurements less `fittedvalues`."""
+        return self.residuals("subject")
+
+    @property
+    def fittedvalues(self) -> pd.Series | pd.DataFrame:
+        """Each measurement's mean given its subject's data."""
+        return self._by_visit("subject", residual=False)
+
+    def gof(self, by: str | None = None) -> Report:
+        """Check the fit against the data.
+
+        Parameters
+        ----------
+        by : str, optional
+            A column that groups the subjects, whose events are then also compared.
+
+        Returns
+        -------
+        Report
+            Observed and expected events by time and by risk group, and markers by time. Tests of those, of the
+            baseline's shape, of a constant association, of normal errors, and of whether ties are pre-event.
+        """
+        model, groupings, ties = self.model, {}, {}
+        if by is not None:
+            codes, labels = model._per_subject(by, "groups")
+            if len(labels) > 20:
+                raise DataError(f"by={by!r} has {len(labels):,} values, and the limit is 20. Cut it into groups first.")
+            groupings[by] = codes, [str(name) for name in labels]
+        if model._has_ties:
+            cohort = model._cohort
+            as_ordinary = not cohort.protocol["drop"] and (cohort.role[cohort.tied] == ORDINARY).all()
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", EstimationWarning)
+                before = self if as_ordinary else self._under("before")
+            ties = checks.tie_tests(before._fitted, before.model._assembly)
+        return checks.gof(self._fitted, model._assembly, groupings, ties)
+
+    def simulate(
+        self, *, rng: Seed = None, visits: ArrayLike | None = None
+    ) -> pd.DataFrame | tuple[pd.DataFrame, pd.DataFrame]:
+        """Draw a new data set from the fit, as the model's ``simulate`` does at the estimates."""
+        return self.model.simulate(self.params, rng=rng, visits=visits)  # type: ignore[no-any-return]
+
+    def validate(
+        self,
+        landmark: ArrayLike,
+        horizon: ArrayLike,
+        *,
+        data: Any = None,
+        event_data: Any = None,
+        cause: Any = None,
+        folds: int | None = None,
+        bins: int = 5,
+        alpha: float = 0.05,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+    ) -> Validation:
+        """Measure how well the risks predicted at a landmark match what followed.
+
+        Parameters
+        ----------
+        landmark : float or list of float
+            Subjects followed beyond it are predicted for, from their measurements up to and at it.
+        horizon : float or list of float
+            How far ahead of each landmark. An event at the horizon is within it.
+        data, event_data : DataFrame, optional
+            An external cohort, with its outcomes. By default the fitted one, whose accuracy is optimistic.
+        cause : label, optional
+            Needed under competing causes. Subjects with another cause are controls.
+        folds : int, optional
+            Cross-validate by subject, refitting without each of this many folds.
+        bins : int
+            The number of risk groups in the calibration table.
+        alpha : float
+            Intervals have level ``1 - alpha``.
+        rng : int or Generator, optional
+            Draws the folds.
+        n_jobs : int, optional
+            Workers for the folds, as in joblib.
+
+        Returns
+        -------
+        Validation
+        """
+        if (event_data if data is None else folds) is not None:
+            raise ValueError(
+                "Give an external cohort as data (and event_data), or folds to cross-validate the fitted one."
+            )
+        starts, windows = (
+            np.unique(predict.read_times(landmark, "landmark")),
+            np.unique(predict.read_times(horizon, "horizon")),
+        )
+        if windows[0] == 0 or bins < 1:
+            raise ValueError("horizon, the time ahead of the landmark, and bins must be positive.")
+        grid = starts, windows, self.model._structure.cause_number(cause)
+        cohort = self.model._cohort if data is None else self._new_cohort(data, event_data, history=False)
+        cohort = validation.as_recorded(cohort, bool(self.model._reader.outcome.resolution))
+        if data is not None and cohort.subjects.dropped:
+            reasons = ", ".join(f"{count} {reason}" for reason, count in cohort.subjects.dropped.items())
+            warnings.warn(f"Subjects left out of the validation: {reasons}.", EstimationWarning, stacklevel=2)
+        if folds is None:
+            risks = validation.risks(self._fitted, cohort, *grid)
+        else:
+            risks = validation.cross_validated(self, folds, rng, n_jobs, grid)
+        return validation.assess(cohort, risks, grid, bins, alpha)
+
+    # Plots.
+
+    def plot_trajectories(
+        self, ids: Sequence[Any] | None = None, *, marker: str | None = None, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Draw subjects' measurements and fitted trajectories, and the population's mean.
+
+        Parameters
+        ----------
+        ids : list, optional
+            By default six subjects, from short follow-up to long.
+        marker : str, optional
+            Needed when there are several.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Figure
+        """
+        cohort = self.model._cohort
+        ranked = np.argsort(cohort.events.end, kind="stable")[(np.linspace(0.1, 0.95, 6) * len(cohort)).astype(int)]
+        chosen = ranked if ids is None else cohort.ids.get_indexer(list(ids))
+        if (chosen < 0).any():
+            raise ValueError(f"The fit has no subjects {few(np.array(ids, object)[chosen < 0])}.")
+        return plots.trajectories(self._fitted, cohort, self.model._structure.marker_number(marker), chosen, ax)
+
+    def plot_prediction(
+        self,
+        new: Any,
+        *,
+        until: float,
+        landmark: float | None = None,
+        cause: Any = None,
+        marker: str | None = None,
+        event_data: Any = None,
+        alpha: float = 0.05,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """Draw one subject's marker up to the landmark, and after it the predicted survival, or risk of a cause.
+
+        Parameters
+        ----------
+        new : DataFrame
+            The subject's visits.
+        until : float
+            The last time to predict for.
+        landmark, cause, marker, event_data
+            As in `predict`.
+        alpha : float
+            Bands have level ``1 - alpha``.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Figure
+        """
+        (history, start), m = self._history(new, event_data, landmark), self.model._structure.marker_number(marker)
+        if len(history) != 1 or until <= start[0]:
+            raise ValueError(f"Give one subject, not {len(history)}, and a time `until` after its landmark.")
+        given, which = (
+            {"landmark": start[0], "event_data": event_data},
+            "survival" if cause is None else "cumulative_incidence",
+        )
+        past = self.get_prediction(new, "marker", times=np.linspace(0, start[0], 40), marker=marker, **given)
+        future = self.get_prediction(new, which, times=np.linspace(start[0], until, 50), cause=cause, **given)
+        frames, label = (
+            (past.summary_frame(alpha), future.summary_frame(alpha)),
+            "Survival" if cause is None else f"Risk: {cause}",
+        )
+        return plots.prediction(history, self.model._structure.markers[m], m, start[0], *frames, label, ax)
+
+    def plot_residuals(
+        self, kind: str = "subject", *, marker: str | None = None, cause: Any = None, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Draw a marker's residuals against time, or martingale residuals against the marker's fitted first value.
+
+        Parameters
+        ----------
+        kind : {"subject", "marginal", "martingale"}
+            Marginal residuals drift with time under informative dropout, even when the model is right.
+        marker, cause : optional
+            Needed when there are several.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Figure
+        """
+        check_choice("kind", kind, ("subject", "marginal", "martingale"))
+        fitted, cohort, structure = self._fitted, self.model._cohort, self.model._structure
+        m = structure.marker_number(marker)
+        own, rows, ylabel = structure.markers[m], cohort.markers[m].rows, f"{kind.capitalize()} residual"
+        if kind != "martingale":
+            values = pd.DataFrame(self.residuals(kind)).to_numpy()[cohort.visits.position[rows], m]
+            return plots.scatter(
+                cohort.time[rows], values, cohort.weights[cohort.subject[rows]], structure.time, ylabel, ax
+            )
+        # Given only what was known at entry, so that the outcome does not steer the horizontal axis.
+        entry, start = cohort.events.entry, predict.on_grid(own, cohort, np.zeros(1))
+        first = predict.trajectory(fitted, cohort.history(entry, strict=False), entry, start, None, False)[0]
+        values = residuals.event_residuals(fitted, cohort, kind)[:, structure.cause_number(cause)]
+        return plots.scatter(first, values, cohort.weights, f"{own.label} at time 0, fitted", ylabel, ax)
+
+
+def _squeezed(table: pd.DataFrame) -> pd.Series | pd.DataFrame:
+    return table.iloc[:, 0] if table.shape[1] == 1 else table

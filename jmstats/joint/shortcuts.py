@@ -1,0 +1,92 @@
+"""Refits of a joint model under the shortcuts that tempt its users."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ..base.search import Search
+from ..numerics.arrays import Floats, Ints, Timeline
+from ..numerics.likelihood import Evaluation
+from ..numerics.newton import Optimum, restricted
+from ..numerics.quadrature import TimeRule
+from ..numerics.uncertainty import Uncertainty
+from . import fitting, rules
+from .assembly import Assembly, Question
+from .cohort import ORDINARY
+from .likelihood import JointLikelihood
+from .posterior import Expectations, Fitted
+
+
+def shortcut_fits(fitted: Fitted, assembly: Assembly) -> dict[str, pd.DataFrame]:
+    """Fit in two stages, with the last value carried forward, and with interval events made exact."""
+    structure, cohort = fitted.structure, assembly.cohort
+    theta, power = assembly.scaling.to_internal(fitted.params), rules.time_power(structure, fitted.params)
+    everyone, weights = np.arange(len(cohort)), cohort.weights
+    hazard = np.concatenate([np.r_[cause.linear, cause.linked] for cause in structure.causes])
+
+    def events_given(source: Assembly, effects: Floats, start: Floats) -> Optimum:
+        return _partial_fit(source.observed(fitted.level, power, effects), weights, start, hazard)
+
+    markers_only = assembly.ask(Question.survival(everyone, np.zeros(len(cohort))), fitted.level, power)
+    first = _partial_fit(markers_only, weights, theta, np.setdiff1d(np.arange(len(theta)), hazard))
+    effects = Expectations(assembly, markers_only).standardised(assembly.scaling.to_user(first.theta))[0]
+    second = events_given(assembly, effects, first.theta)
+    both = replace(second, hessian=first.hessian + second.hessian, converged=first.converged and second.converged)
+    fits = {"two_stage": _table(assembly, both)}
+    if all(m.family.has_sd and m.associations in ([], ["value"]) for m in structure.markers):
+        carried = _table(assembly, events_given(_CarriedForward(assembly, theta), effects, theta))
+        fits["locf"] = carried.iloc[hazard]
+    events = cohort.events
+    if (events.observed & ~events.exact).any():
+        for name, time in (("midpoint", (events.left + events.end) / 2), ("right_end", events.end)):
+            exact = replace(events, left=time, right=np.where(events.observed, time, np.inf))
+            other = Assembly(structure, replace(cohort, events=exact), assembly.units)
+            fits[name] = _table(assembly, fitting.maximize(other, theta, weights, Search())[0])
+    return fits
+
+
+def _partial_fit(likelihood: JointLikelihood, weights: Floats, theta: Floats, free: Ints) -> Optimum:
+    """Fit some of the parameters. The others keep their values, and have no information."""
+
+    def whole(values: Floats) -> Evaluation:
+        return likelihood.total(values, weights, 2)
+
+    objective = restricted(whole, theta, free)
+    found = Search()(lambda values, _: objective(values), theta[free], 1e-3)
+    theta, hessian = theta.copy(), np.zeros((len(theta), len(theta)))
+    theta[free], hessian[np.ix_(free, free)] = found.theta, found.hessian
+    return replace(found, theta=theta, hessian=hessian)
+
+
+def _table(assembly: Assembly, found: Optimum) -> pd.DataFrame:
+    names, scaling = assembly.structure.layout.names, assembly.scaling
+    if not found.converged:
+        return pd.DataFrame(np.nan, names, ["estimate", "se"])
+    se = Uncertainty.from_information(-found.hessian, scaling.jacobian(found.theta)).se
+    return pd.DataFrame({"estimate": scaling.to_user(found.theta), "se": se}, names)
+
+
+class _CarriedForward(Assembly):
+    """A model whose hazard sees the last measurement, or the first before there is one, instead of the trajectory."""
+
+    def __init__(self, assembly: Assembly, theta: Floats) -> None:
+        cohort, self._theta, self._seen = assembly.cohort, theta, []
+        for measured in cohort.markers:
+            ordinary = cohort.role[measured.rows] == ORDINARY
+            rows = measured.rows[ordinary]
+            self._seen.append((cohort.subject[rows], cohort.time[rows], measured.nearest[ordinary]))
+        self._timelines = [Timeline.of(subject, time) for subject, time, _ in self._seen]
+        super().__init__(assembly.structure, cohort, assembly.units)
+
+    def _jumps(self, m: int) -> tuple[Ints, Floats]:
+        return self._seen[m][:2]
+
+    def _trajectory(self, m: int, kind: str, subject: Ints, times: Floats, rule: TimeRule) -> tuple[Floats, Floats]:
+        (owners, _, values), marker, own = self._seen[m], self.structure.markers[m], self.units.markers[m]
+        owner = np.repeat(subject, times.shape[1])
+        row = np.minimum(self._timelines[m].current(owner, (times - marker.lag).ravel()), len(owners) - 1)
+        last = np.where(owners[row] == owner, values[row] / own.unit, own.centre)
+        # These features, times the marker's fixed effects, which are held, give back the measurement.
+        beta = self._theta[marker.beta]
+        return np.outer(beta / (beta @ beta), last), np.zeros((len(marker.effects), len(last)))
