@@ -12,8 +12,7 @@ import pandas as pd
 from ..intake.errors import counted, few
 from ..intake.outcomes import Events
 from ..numerics.arrays import Floats, weighted_quantile
-from ..numerics.scaling import whiten
-from ..numerics.uncertainty import ChiSquare, quadratic_test
+from ..numerics.uncertainty import ChiSquare, dependence_test
 
 
 @dataclass(frozen=True)
@@ -93,10 +92,11 @@ def widths(events: Events, weights: Floats, design: Floats, names: Sequence[str]
             f"The median interval is {share:.0%} of the median time at which an event was found. Keep the "
             "intervals: midpoints or right ends in their place can move the estimates."
         )
-    tests = {}
-    if np.ptp(width) > 1e-6 * summary[2]:
-        first = left <= events.entry[rows]
-        tests = _width_tests(np.log(width), np.c_[np.ones(len(rows)), first, left], weights, design[rows], names)
+    # Covariates move events earlier or later, where the schedule may differ, so compare intervals that begin alike.
+    timing, each, tests = np.array([left <= events.entry[rows], left]), np.arange(len(rows)), {}
+    for name, column in zip(names, design.T) if np.ptp(width) > 1e-6 * summary[2] else ():
+        if np.ptp(column) > 0:
+            tests[name] = dependence_test(np.log(width), column[None, rows], timing, each, weights)
     if varying := [name for name, test in tests.items() if test.pvalue < 0.05 / len(tests)]:
         findings.append(
             f"Interval widths vary with {few(varying)}. The likelihood allows for that as long as these stay in the "
@@ -104,22 +104,3 @@ def widths(events: Events, weights: Floats, design: Floats, names: Sequence[str]
             "a long gap is likelier to hold an event. Check that visits were not prompted by symptoms of the event."
         )
     return Findings({f"width by {name}": test for name, test in tests.items()}, {"Interval widths": table}, findings)
-
-
-def _width_tests(
-    log_width: Floats, timing: Floats, weights: Floats, design: Floats, names: Sequence[str]
-) -> dict[str, ChiSquare]:
-    """Test each covariate's correlation with the log width, given when the interval began."""
-    if weights.sum() < 20:
-        return {}
-    while collinear := (whitening := whiten(timing, weights)).collinear:
-        timing = np.delete(timing, collinear[-1], axis=1)
-    basis, values = timing @ whitening.matrix, np.c_[log_width, design]
-    rest = values - basis @ ((basis.T * weights) @ values / weights.sum())
-    varies = weights @ rest**2 > 1e-14 * (weights @ values**2)
-    products = rest[:, :1] * rest[:, 1:]
-    return {
-        name: quadratic_test(np.array([weights @ product]), np.array([[weights @ product**2]]))
-        for name, product, used in zip(names, products.T, varies[1:] & varies[0])
-        if used
-    }

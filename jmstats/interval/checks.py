@@ -1,10 +1,12 @@
 """Goodness of fit: score tests against a hazard that is multiplied by a step function of time.
 
 The score of a multiplier over a period is the events in it, less the hazard met in it, each averaged over the
-subject's interval. Its variance is the part of the information that does not average to zero: it is never negative,
-and it is singular exactly where the fit already holds the direction being tested.
+subject's interval. The information used is the part that does not average to zero, which is never negative, and is
+singular exactly where the fit already holds the direction being tested. It is too small when events are fewer than
+expected, and the sum of squared scores is then too large, so the variance is the mean of the two.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,7 @@ from ..base.report import Report, group_labels, group_of, quantile_cuts
 from ..intake.errors import few
 from ..intake.outcomes import Events
 from ..numerics.arrays import Floats, Ints, sum_by
-from ..numerics.likelihood import Evaluation
-from ..numerics.uncertainty import ChiSquare, Uncertainty, quadratic_test, score_test
+from ..numerics.uncertainty import ChiSquare, Uncertainty, quadratic_test
 from .comparison import Comparison
 from .curves import Curves, map_curves
 from .structure import Structure
@@ -31,13 +32,16 @@ def goodness_of_fit(results: Any, by: str | None) -> Report:
     form, size, periods = structure.form, len(structure.layout), len(cuts) + 1
     whitening, clusters = model._observed.likelihood.whitening.matrix, results._fit.clusters
     varying = np.searchsorted(form.slopes, structure.effects)
-    centre = sample.weights @ comparison.rows.design[:, varying] / sample.weights.sum()
-    contrasted = np.arange(groups if by is not None else 0)[:, None]
+    # Centring on the events keeps a wrong baseline out of the other tests.
+    counted = sample.weights * sample.events.observed
+    centre = counted @ comparison.rows.design[:, varying] / counted.sum()
+    contrasted = np.arange(1, groups if by is not None else 0)[:, None]
+    shares = np.bincount(comparison.group, counted) / counted.sum()
 
     def block(curves: Curves, where: Any) -> tuple[Floats, ...]:
         events, weights, group = sample.events.take(where), sample.weights[where], comparison.group[where]
         score, root, found = _by_period(curves, events, cuts)
-        covariates, members = (curves.rows.design[:, varying] - centre).T, group == contrasted
+        covariates, members = (curves.rows.design[:, varying] - centre).T, (group == contrasted) - shares[contrasted]
         trend = np.linspace(-1, 1, periods)
 
         def widened(terms: Floats) -> Floats:
@@ -48,22 +52,27 @@ def goodness_of_fit(results: Any, by: str | None) -> Report:
         score, root, seen = widened(score), widened(root), events.observed
         counts = np.bincount(group, weights * seen, groups)
         excess = np.bincount(group, weights * score[size : size + periods].sum(axis=0), groups)
+        weighted = score * weights
         owner = None if clusters is None else clusters[sample.subject[where]]
-        sums = score @ weights if owner is None else sum_by(owner, (score * weights).T, clusters.max() + 1)
-        return sums, (root * weights) @ root.T, found @ weights, np.c_[counts, counts - excess]
+        spread = weighted @ score.T if owner is None else sum_by(owner, weighted.T, clusters.max() + 1)
+        return weighted.sum(axis=1), (root * weights) @ root.T, spread, found @ weights, np.c_[counts, counts - excess]
 
-    blocks = map_curves(block, form, results._theta, comparison.rows, tracked=True)
-    scores, information, found, by_group = (sum(part) for part in zip(*(parts for _, parts in blocks)))
+    blocks = [parts for _, parts in map_curves(block, form, results._theta, comparison.rows, tracked=True)]
+    score, information, spread, found, by_group = (reduce(np.add, part) for part in zip(*blocks))
+    variance = (information + spread) / 2 if clusters is None else spread.T @ spread
     terms, first = np.array(structure.design.terms)[structure.effects], size + periods
     tested = {"baseline shape": np.arange(size, first)}
     tested |= {f"constant effect of {term}": first + np.flatnonzero(terms == term) for term in dict.fromkeys(terms)}
     if by is not None:
         tested[f"groups of {by}"] = np.arange(first + len(terms), len(information))
-    tests = {name: _test(scores, information, size, at) for name, at in tested.items()}
-    excess = np.atleast_2d(scores).sum(axis=0)[size:first]
+    # What is left of a shape that the baseline nearly fits rests on a few narrow intervals, and is far from normal.
+    tests = {
+        name: _test(score, information, variance, size, at, 0.3 if name == "baseline shape" else 0)
+        for name, at in tested.items()
+    }
     tables = {
         **_survival_table(comparison, cuts),
-        "Events by time": _table(np.c_[found, found - excess], pd.Index(group_labels(cuts), name="time")),
+        "Events by time": _table(np.c_[found, found - score[size:first]], pd.Index(group_labels(cuts), name="time")),
         "Events by group": _table(by_group, comparison.labels),
     }
     return Report("Goodness of fit", tests, tables, _findings(tests, comparison, found.sum()))
@@ -108,14 +117,19 @@ def _by_period(curves: Curves, events: Events, cuts: Floats) -> tuple[Floats, Fl
     return score, root, found
 
 
-def _test(scores: Floats, information: Floats, size: int, tested: Ints) -> ChiSquare:
-    """Test by the information or, given a row of scores for each cluster, by their spread."""
-    fitted = np.arange(size)
-    if scores.ndim == 1:
-        return score_test(Evaluation(0.0, scores, -information), fitted, tested)
-    root = Uncertainty.from_information(information[:size, :size], np.eye(size)).root
-    efficient = scores[:, tested] - scores[:, fitted] @ root @ (root.T @ information[np.ix_(fitted, tested)])
-    return quadratic_test(efficient.sum(axis=0), efficient.T @ efficient, np.diag(information)[tested])
+def _test(score: Floats, information: Floats, variance: Floats, size: int, tested: Ints, least: float) -> ChiSquare:
+    """Test scores, less what the `size` fitted parameters explain of them.
+
+    Directions that keep under `least` times the best one's share of their information are left out.
+    """
+    tested = tested[np.diag(information)[tested] > 0]
+    unit = np.eye(len(score))[:, tested] / np.sqrt(np.diag(information)[tested])
+    own = unit @ Uncertainty.from_information(unit.T @ information @ unit, np.eye(len(tested))).root
+    fitted = Uncertainty.from_information(information[:size, :size], np.eye(len(score), size)).root
+    rest = own - fitted @ (fitted.T @ information @ own)
+    share, axes = np.linalg.eigh(rest.T @ information @ rest)
+    kept = rest @ axes[:, share > max(least * share.max(initial=0), 1e-6)]
+    return quadratic_test(score @ kept, kept.T @ variance @ kept)
 
 
 def _table(counts: Floats, index: pd.Index) -> pd.DataFrame:

@@ -97,7 +97,7 @@ def estimate(events: Events, weights: Floats) -> npmle.Steps:
     """Compute Turnbull's estimate, on a fine grid if there are many rows."""
     entry, left, right = events.entry, events.left, events.right
     if len(left) > _EXACT_ROWS:
-        pilot = events.take(slice(None, None, len(left) // _EXACT_ROWS))
+        pilot = events.take(np.arange(0, len(left), len(left) // _EXACT_ROWS))
         ends = np.sort(np.r_[pilot.left, pilot.end, pilot.entry])
         grid = np.unique(np.r_[0, ends[:: len(ends) // _GRID], left.max(), events.end.max(), np.inf])
         low, high = np.searchsorted(grid, left, "right") - 1, np.searchsorted(grid, right)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -109,7 +110,7 @@ class Curves:
         stretch = 1.0 if self._hazard.delay is None else np.exp(self._hazard.delay.value)
         edges += [np.broadcast_to(at * unit * stretch, start.shape) for at in self.form.family.breaks]
         cuts, total = np.sort(np.clip([start, *edges, last], start, last), axis=0), Jet(np.zeros(len(start)))
-        for low, high in zip(cuts, cuts[1:]):
+        for low, high in pairwise(cuts):
             if not (high > low).any():
                 continue
             # The rule is in log time, except from 0, where the panel holds almost no hazard.

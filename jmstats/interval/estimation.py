@@ -1,6 +1,7 @@
 """What a fit needs before its first step: internal coordinates, data that can be fitted, and a start."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -63,8 +64,8 @@ def check_estimable(structure: Structure, sample: Sample, observed: Observed) ->
         if (far := (np.abs(centre) > 30 * spread) & (np.ptp(design, axis=0) > 0)).any():
             name = names[int(far.argmax())]
             raise DataError(
-                f"With baseline={structure.baseline.kind!r} and effect={form.effect!r} the baseline is the distribution "
-                f"at {name} = 0, which is far from every row. Write center({name}), or subtract a typical value."
+                f"With baseline={structure.baseline.kind!r} and effect={form.effect!r} the model is defined by its "
+                f"distribution at {name} = 0, which is far from every row. Write center({name})."
             )
         design, names = np.c_[np.ones(len(design)), design], ["Intercept", *names]
     if rows.stratum is not None:
@@ -81,10 +82,8 @@ def start(structure: Structure, sample: Sample, observed: Observed) -> Floats:
     # A right end may be a huge number that stands for "never".
     time = np.where(events.observed, np.minimum((events.left + events.right) / 2, events.left + form.unit), events.left)
     offset = 0.0 if rows.offset is None else np.average(rows.offset, weights=weights)
-    exposure = weights @ (time - events.entry) / form.unit
-    log_rate = np.log(max(weights @ events.observed, 0.5) / (exposure or 1)) + offset * (
-        1 if form.effect == "aft" else -1
-    )
+    events_seen, exposure = float(weights[events.observed].sum()), (weights * (time - events.entry)).sum() / form.unit
+    log_rate = np.log(max(events_seen, 0.5) / (exposure or 1)) + (offset if form.effect == "aft" else -offset)
     theta = np.zeros(len(structure.layout))
     theta[structure.constant] = -log_rate if form.anchor == "aft" else log_rate
     for own in form.strata if form.family.power else ():
@@ -99,7 +98,7 @@ def start(structure: Structure, sample: Sample, observed: Observed) -> Floats:
     return found.theta if found.converged and np.linalg.eigvalsh(-found.hessian)[0] > 1 else theta
 
 
-def _pilot(rows: int) -> slice:
+def _pilot(rows: int) -> Any:
     return slice(None, None, (rows // _PILOT) | 1 if rows >= 4 * _PILOT else 1)
 
 

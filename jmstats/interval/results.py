@@ -137,9 +137,10 @@ class IntervalResults(FollowUpResults):
         else:
             if column not in names:
                 raise ValueError(f"The model does not use a column {column!r}. It uses {few(names, 12) or 'none'}.")
-            if values is None and len(values := table.labels(column)[1]) > 20:
-                raise ValueError(f"{column!r} takes {len(values):,} values. Name the ones to compare in values=.")
-            if not (values := [value for value in values if value != reference]):
+            chosen = table.labels(column)[1] if values is None else list(values)
+            if values is None and len(chosen) > 20:
+                raise ValueError(f"{column!r} takes {len(chosen):,} values. Name the ones to compare in values=.")
+            if not (values := [value for value in chosen if value != reference]):
                 raise ValueError("values must hold something other than the reference.")
             found, index = [at(value) for value in values], request.crossed(pd.Index(values, name=column))
         base = (0.0, 0.0) if reference is None else at(reference)

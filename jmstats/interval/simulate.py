@@ -37,7 +37,7 @@ def cohort(
         exact = rng.random(len(time)) < (0 if visits is not None else seen.exact.sum() / max(seen.observed.sum(), 1))
         left, right = np.where(exact, time, np.maximum(before, entry)), np.where(exact, time, np.minimum(after, stop))
     events = Events(entry, np.where(happened, left, stop), np.where(happened, right, np.inf), happened - 1)
-    earlier = np.cumsum(happened) - happened
+    earlier: Floats = np.cumsum(happened) - happened
     kept = run_starts(data.subject) | ((earlier == earlier[data.first][data.subject]) & (entry < end))
     table = write_events(outcome, data.table, events, [None]).take(kept)
     if len(data.table) > len(sample.table):

@@ -34,13 +34,14 @@ def learn(options: dict[str, Any], scope: Scope, sample: Sample) -> dict[str, An
     design = Design.learn(options["formula"], scope, table, weights)
     knots, span = options["knots"], (0.0, 1.0)
     if kind in KNOTTED:
-        start, seen = float(events.entry.min()), events.observed
+        # Under acceleration a late entry can be at any time on the baseline's clock.
+        start, seen = 0.0 if options["effect"] == "aft" else float(events.entry.min()), events.observed
         span = (start, max(float(events.end.max()), start * 1.001) or 1.0)
         knots = choose_baseline(kind, knots, events.right[seen], weights[seen], span).knots
         if kind == "spline" and knots and knots[-1] >= span[1]:
             raise ValueError(f"knots are interior: each must be earlier than {span[1]:g}, where observation ends.")
     # Left ends, since a right end may be a huge number that stands for "never".
-    typical = float(weights @ events.left / weights.sum()) or float(weights @ events.end / weights.sum())
+    typical = float(np.average(events.left, weights=weights) or np.average(events.end, weights=weights))
     return {
         "design": design.record,
         "constant": _constant(design, table, anchor_of(kind, options["effect"]) == options["effect"]),
@@ -80,7 +81,8 @@ class Structure:
         """Lay out the parameters."""
         design, constant = Design(learned["design"], scope), np.array(learned["constant"])
         baseline = Baseline(options["baseline"], tuple(learned["knots"]), tuple(learned["span"]))
-        family, anchor = family_of(baseline, learned["unit"]), anchor_of(baseline.kind, options["effect"])
+        family = family_of(baseline, learned["unit"], accelerated=options["effect"] == "aft")
+        anchor = anchor_of(baseline.kind, options["effect"])
         layout, strata = Layout(), []
         slopes = layout.add("", design.names, design.terms)
         intercept = constant[:0] if anchor == options["effect"] else constant

@@ -37,15 +37,25 @@ class Family:
 
 
 class _Gompertz(Family):
-    names = Baseline("gompertz").names
+    names: Sequence[str] = Baseline("gompertz").names
 
     def cumulative(self, x: Jet, shape: Shape) -> Jet:
-        growth = x * shape[0]
+        growth = self.log_hazard(x, shape)
         value, slope, second = loggamma.exp_remainder(1, growth.value)
         return x * growth.apply(value, slope, lambda: second)
 
     def log_hazard(self, x: Jet, shape: Shape) -> Jet:
         return x * shape[0]
+
+
+class _AcceleratedGompertz(_Gompertz):
+    """On a clock that the level stretches, the slope is in units of the starting rate, and can be in the thousands."""
+
+    names = ("asinh_slope",)
+
+    def log_hazard(self, x: Jet, shape: Shape) -> Jet:
+        slope = np.sinh(shape[0].value)
+        return x * shape[0].apply(slope, np.cosh(shape[0].value), lambda: slope)
 
 
 class _Weibull(Family):
@@ -119,10 +129,14 @@ class _Polynomial(Family):
     Time is cut into cells, in each of which the basis is a polynomial in the time since the cell began. An integral
     is the sum of whole cells and a short Gaussian rule over the last part, and its derivatives by the coefficients
     follow from moments of the hazard.
+
+    On an `accelerated` clock rows cross the end of a spline as the coefficients change, and a corner there would be
+    one in the likelihood. So past the end the slope eases to 0, over a quarter of the span.
     """
 
-    def __init__(self, baseline: Baseline) -> None:
-        self.baseline, self.names, self.breaks = baseline, baseline.names, np.unique(baseline.breaks)
+    def __init__(self, baseline: Baseline, accelerated: bool) -> None:
+        self.baseline, self.names, self.easing = baseline, baseline.names, accelerated * baseline.span[1] / 4
+        self.breaks = np.union1d(baseline.breaks, [baseline.span[1] + self.easing] * accelerated)
         self.degree, cells, nodes = (3, 32, 5) if baseline.kind == "spline" else (0, 1, 1)
         ends = np.union1d(self.breaks, 0.0)
         self.starts = np.r_[np.linspace(ends[:-1], ends[1:], cells, endpoint=False).T.ravel(), ends[-1]]
@@ -130,11 +144,20 @@ class _Polynomial(Family):
         points, weights = legendre.leggauss(nodes)
         self.nodes, self.weights = (points + 1) / 2, weights / 2
 
+    def _basis(self, t: Floats) -> Floats:
+        basis = self.baseline.basis(t)
+        if self.easing:
+            low, high = self.baseline.span
+            past = np.clip(t - high, 0, self.easing)
+            rise = (past - past**2 / (2 * self.easing)) * 3 / (high - max((low, *self.baseline.knots)))
+            basis[..., -2:] += rise[..., None] * [-1, 1]
+        return basis
+
     @cached_property
     def _powers(self) -> Floats:
         """The basis as coefficients of powers of the share of a cell: by power, basis function and cell."""
         shares = np.linspace(0, 1, self.degree + 3)[1:-1]
-        values = self.baseline.basis(self.starts + self.widths * shares[:, None])
+        values = self._basis(self.starts + self.widths * shares[:, None])
         powers = np.einsum("pn,nck->pkc", np.linalg.inv(np.vander(shares, increasing=True)), values)
         powers[1:, :, -1] = 0
         return np.ascontiguousarray(powers)
@@ -171,7 +194,7 @@ class _Polynomial(Family):
         )
 
     def log_hazard(self, x: Jet, shape: Shape) -> Jet:
-        level = self._combined(self.baseline.basis(x.value).T, shape)
+        level = self._combined(self._basis(x.value).T, shape)
         if not x.varies:
             return level
         trend, turn = (self._derivative(*self._locate(x.value), shape, order) for order in (1, 2))
@@ -231,9 +254,13 @@ _CLOSED_FORM = {
 FAMILIES = (*_CLOSED_FORM, "piecewise", "spline")
 
 
-def family_of(baseline: Baseline, unit: float) -> Family:
-    """Return the family of a baseline, for times that are divided by `unit`."""
+def family_of(baseline: Baseline, unit: float, accelerated: bool) -> Family:
+    """Return the family of a baseline, for times that are divided by `unit` and that covariates may accelerate."""
+    if accelerated and baseline.kind == "gompertz":
+        return _AcceleratedGompertz()
     if baseline.kind in _CLOSED_FORM:
         return _CLOSED_FORM[baseline.kind]()
     low, high = baseline.span
-    return _Polynomial(replace(baseline, knots=tuple(k / unit for k in baseline.knots), span=(low / unit, high / unit)))
+    return _Polynomial(
+        replace(baseline, knots=tuple(k / unit for k in baseline.knots), span=(low / unit, high / unit)), accelerated
+    )

@@ -14,9 +14,9 @@ from .arrays import Floats
 from .jets import LARGEST_EXPONENT, Jet
 
 # A double-exponential rule for (0, inf).
-_STEPS = np.arange(-3.5, 5.6, 0.125)
+_STEPS = np.arange(-3.25, 4.3, 1 / 14)
 _NODES = np.exp(_STEPS - np.exp(-_STEPS))
-_WEIGHTS = 0.125 * _NODES * (1 + np.exp(-_STEPS))
+_WEIGHTS = _NODES * (1 + np.exp(-_STEPS)) / 14
 
 
 def exp_remainder(n: int, x: Floats) -> tuple[Floats, Floats, Floats]:
@@ -89,7 +89,7 @@ def _tables(q: float) -> tuple[BSpline, Floats]:
     grid, side = reach * np.linspace(0, 1, 56) ** 1.5, np.array([-1.0, 1.0])[:, None, None]
     w = side * np.sinh(grid)[:, None] / stretch
     growth, (a, b, c) = np.exp(q * w), exp_remainder(1, q * w)
-    # The length over which the density falls: the tail is a plain exponential on one side, and far steeper on the other.
+    # The length over which the density falls: its tail is exponential on one side, and far steeper on the other.
     length = np.where(side * q < 0, stretch, 1 / stretch) / (np.abs(w * a) * np.where(side * q < 0, stretch, 1) + 1)
     d = side * length * _NODES
     e, f, g = (growth * d * d * r for r in exp_remainder(2, np.minimum(q * d, 50)))

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from .arrays import Floats, Ints, Mask, run_starts
+from .parallel import single_threaded
 
 _TOLERANCE = 1e-10
 
@@ -102,7 +103,7 @@ class _Problem:
             return np.zeros(len(self.outlived)), True
         involved = np.maximum(self.outlived + self.spread(self.weights), 1)
         rise = self._first_guess(involved)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), single_threaded():
             for _ in range(300):
                 # A step of EM always gains, and mends rises that are wrong by a large factor, where Newton is slow.
                 rise = rise * self.spread(self.weights / -np.expm1(-self.within(rise))) / involved
@@ -162,7 +163,8 @@ class _Problem:
     def _solve_on(self, free: Mask, target: Floats) -> Floats:
         """Solve for the free rises by conjugate gradients, in cumulative sums, where each event links just two.
 
-        The preconditioner is a band of that matrix, which for a small problem is all of it.
+        The preconditioner is a band of that matrix, which for a small problem is all of it. Otherwise a diagonal in
+        the rises is added, for the slow waves that a band misses.
         """
         size, place = len(target), np.concatenate([[0], np.cumsum(free)])
         if size == 0:
@@ -178,10 +180,13 @@ class _Problem:
         band = -np.bincount(cells, weight[near], (width + 1) * size).reshape(width + 1, size).astype(float)
         band[0] = (np.bincount(low, weight, size + 1) + np.bincount(high, weight, size + 1))[1:] * (1 + 1e-13)
         factor = linalg.cholesky_banded(band, lower=True, check_finite=False), True
+        stiffness = _spread(low, high, weight * (high - low), size)
         residual, total = -np.diff(target, append=0), np.zeros(size + 1)
         direction, first, previous = np.zeros(size + 1), 0.0, 1.0
         for _ in range(300):
             smoothed = linalg.cho_solve_banded(factor, residual, check_finite=False)
+            if width < size - 1:
+                smoothed += np.cumsum(np.cumsum(residual[::-1])[::-1] / stiffness)
             energy = residual @ smoothed
             if energy <= 1e-8 * (first := first or energy):
                 break
