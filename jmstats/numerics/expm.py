@@ -11,13 +11,19 @@ from scipy.special import gammaln
 
 from .arrays import Floats, Ints, Mask
 
+# A rate this small changes nothing else, and what it collects measures the time spent in its state.
+TRACE = 2.0**-100
 # Terms are taken in stages, each on the matrices that still need it.
 _STAGE = 4
 # Above this norm, squaring is cheaper than more terms.
 _LARGE = 24.0
+_LARGEST = 1e100
+_SQUARED_NUMBERS = 100_000
+# Further terms that take a series to rounding error, before it is squared.
+_EXTRA = 6
 _LOG_FACTORIALS = gammaln(np.arange(1, 400))
 _COEFFICIENTS = np.exp(-_LOG_FACTORIALS)
-# The largest norm at which each term is under 1e-10. At least four more terms follow it.
+# The largest norm at which each term is under 1e-10. A few more terms follow it.
 _REACH = np.exp((np.log(1e-10) + _LOG_FACTORIALS[1:]) / np.arange(1, len(_LOG_FACTORIALS)))
 
 
@@ -25,9 +31,9 @@ _REACH = np.exp((np.log(1e-10) + _LOG_FACTORIALS[1:]) / np.arange(1, len(_LOG_FA
 class Generators:
     """Rate matrices, each already multiplied by its length of time.
 
-    Rate `s` adds ``flow[s]`` to the entry (``origin[s]``, ``target[s]``) and takes ``drain[s]`` from the diagonal
-    at ``origin[s]``. Only paths within the states marked in `keep` count, so that an improbable path is not lost
-    beside probable ones that the data rule out. No two rates that flow share both ends.
+    Rate `s` takes ``drain[s]`` from the diagonal at ``origin[s]``, and adds ``flow[s]``, which is all of that or none,
+    to the entry (``origin[s]``, ``target[s]``). Only paths within the states marked in `keep` count, so that an
+    improbable path is not lost beside probable ones that the data rule out.
     """
 
     origin: Ints
@@ -46,15 +52,14 @@ class Generators:
 class Product:
     """``left @ expm(G) @ right`` and its parts, all to be multiplied by ``exp(scale)``.
 
-    From order 0, ``forward`` is ``left @ expm(G)``. From order 1, `gradient` holds the product's derivatives, and
-    `flows` the part of them that is due to the flows. At order 2 there is the `hessian`, and `forward` has a further
+    From order 0, ``forward`` is ``left @ expm(G)``. From order 1, `gradient` holds the product's derivatives.
+    At order 2 there is the `hessian`, and `forward` has a further
     row for its derivative by each rate; `backward`, if asked for, is the same for ``expm(G) @ right``.
     """
 
     scale: Floats
     forward: Floats
     gradient: Floats
-    flows: Floats
     hessian: Floats
     backward: Floats
 
@@ -99,11 +104,14 @@ def product(generators: Generators, left: Floats, right: Floats, order: int, bac
     if len(large):
         calm = replace(small, flow=np.where(norm <= _LARGE, flow, 0), drain=np.where(norm <= _LARGE, drain, 0))
     found = _series(calm, left, right, order, backward, 0)
-    if len(large):
-        squared = _squaring(small.take(large), norm[large], left[..., large], right[:, large], order, backward)
+    # Every level of squaring is remembered, so only so many matrices are squared at once.
+    most = max(_SQUARED_NUMBERS // ((len(origin) + 1) * (len(right) + 1) ** 2), 1)
+    for first in range(0, len(large), most):
+        some = large[first : first + most]
+        squared = _squaring(small.take(some), left[..., some], right[:, some], order, backward)
         for field in fields(Product):
             if (whole := getattr(found, field.name)).size:
-                whole[..., large] = getattr(squared, field.name)
+                whole[..., some] = getattr(squared, field.name)
 
     def widened(rows: Floats) -> Floats:
         wide = np.zeros((len(rows), *kept.shape))
@@ -127,14 +135,15 @@ def _series(generators: Generators, left: Floats, right: Floats, order: int, bac
     size, count = generators.keep.shape
     shift, diagonal, norm = _shift(generators)
     # The series of an entry starts only at the length of the shortest path to it.
-    terms = np.searchsorted(_REACH, norm) + 1 + max(size - 1, 4) + extra
+    terms = np.searchsorted(_REACH, norm) + 1 + max(size - 1, 3) + extra
     stages = (-(-terms // _STAGE)).astype(np.int8)
     rank = np.argsort(-stages, kind="stable")
     active = count - np.cumsum(np.bincount(stages))[:-1]
     origin, target, flow, drain = generators.origin, generators.target, generators.flow, generators.drain
     flowing = flow.any(axis=1)
     matrix = np.zeros((size, size, count))
-    matrix[origin[flowing], target[flowing]] = flow[flowing]
+    for s in np.flatnonzero(flowing):
+        matrix[origin[s], target[s]] += flow[s]
     matrix[np.arange(size), np.arange(size)] += diagonal
     pattern = np.eye(size, dtype=bool)
     pattern[origin[flowing], target[flowing]] = True
@@ -146,21 +155,23 @@ def _series(generators: Generators, left: Floats, right: Floats, order: int, bac
     ahead, behind, sums = (a.take(back, axis=-1) for a in _powers(*ordered, pattern, active, order, backward))
 
     def by_rate(values: Floats) -> Floats:
-        return values[moved] * flow[:, None] - values[stayed] * drain[:, None]
+        out = values[stayed]
+        out *= -drain[:, None]
+        out[flowing] += values[moved[flowing]] * flow[flowing, None]
+        return out
 
     none = np.empty((0, size, count))
     if order == 0:
-        return Product(-shift, ahead, none, none, none, none)
-    flows = sums[moved, 0] * flow
-    gradient = flows - sums[stayed, 0] * drain
+        return Product(-shift, ahead, none, none, none)
+    gradient = sums[moved, 0] * flow - sums[stayed, 0] * drain
     if order == 1:
-        return Product(-shift, ahead, gradient, flows, none, none)
+        return Product(-shift, ahead, gradient, none, none)
     half = by_rate(by_rate(sums[:, 1:]).swapaxes(0, 1))
     hessian = half + half.swapaxes(0, 1)
     hessian[np.arange(len(origin)), np.arange(len(origin))] += gradient
     ahead = np.concatenate([ahead[:1], by_rate(ahead[1:])])
     behind = np.concatenate([behind[:1], by_rate(behind[1:])]) if backward else none
-    return Product(-shift, ahead, gradient, flows, hessian, behind)
+    return Product(-shift, ahead, gradient, hessian, behind)
 
 
 def _powers(
@@ -210,45 +221,55 @@ def _powers(
     return ahead, z, sums
 
 
-def _squaring(generators: Generators, norm: Floats, left: Floats, right: Floats, order: int, backward: bool) -> Product:
-    """Square the exponential of a short time, then carry the product's derivative back down to that time."""
-    size, count = generators.keep.shape
-    usable = norm < 1e15
-    halvings = np.ceil(np.log2(np.where(usable, norm, 2) / 2)).astype(int)
+def _squaring(generators: Generators, left: Floats, right: Floats, order: int, backward: bool) -> Product:
+    """Square the exponential of a short time, then carry the product's derivative back down to that time.
+
+    Squaring doubles any error in a row's sum, which would swamp slow rates beside fast ones. So what is lost goes to
+    a further state, and each row is made to sum to one again, for as long as much of the probability is left.
+    """
+    (rates, count), size = generators.flow.shape, len(generators.keep) + 1
+    shift = _shift(generators)[0]
+    usable = shift < _LARGEST
+    halvings = np.ceil(np.log2(np.where(usable, shift, 2) / 2)).astype(int)
     flow, drain = (np.where(usable, a, 0) * 0.5**halvings for a in (generators.flow, generators.drain))
-    short = replace(generators, flow=flow, drain=drain).take(np.tile(np.arange(count), size))
+    parts, keep = np.vstack([flow, drain - flow]), np.vstack([generators.keep, np.ones(count, bool)])
+    origin, target = np.tile(generators.origin, 2), np.r_[generators.target, np.full(rates, size - 1)]
+    short = Generators(origin, target, parts, parts, keep).take(np.tile(np.arange(count), size))
     units = np.repeat(np.eye(size), count, axis=1)[None] * short.keep
-    # Squaring multiplies the error of the series, which therefore runs on to rounding error.
-    base = _series(short, units, units[0], 2 * (order == 2), False, 5)
-    matrix = np.ascontiguousarray(base.forward.reshape(-1, size, size, count).swapaxes(1, 2))
-    scale, levels = np.where(usable, base.scale[:count], np.nan), []
+    base = _series(short, units, units[0], 2 * (order == 2), False, _EXTRA)
+    rows = np.concatenate([base.forward[:1], base.forward[1 : 1 + rates] + base.forward[1 + rates :]])
+    matrix = np.ascontiguousarray((rows * np.exp(base.scale)).reshape(-1, size, size, count).swapaxes(1, 2))
+    scale, conserved, levels = np.where(usable, 0, np.nan), np.ones(count, bool), []
     for level in range(halvings.max()):
         at = np.flatnonzero(halvings > level)
         here = matrix.take(at, axis=-1)
         square = np.einsum("rikn,kjn->rijn", here, here[0])
         square[1:] += np.einsum("ikn,rkjn->rijn", here[0], here[1:])
-        top = square[0].max(axis=(0, 1))
-        matrix[..., at], scale[at] = square / top, 2 * scale[at] + np.log(top)
-        levels.append((at, here, top))
+        top = square[0, :-1, :-1].max(axis=(0, 1))
+        whole = conserved[at] = conserved[at] & (top > 1e-3)
+        top[whole] = 1
+        square[:, :, -1] *= whole
+        square /= np.where(whole, np.maximum(square[0].sum(axis=1), 0.5), top)[:, None]
+        shares = square[0] * whole
+        square[1:] -= shares * square[1:].sum(axis=2, keepdims=True)
+        matrix[..., at], scale[at] = square, 2 * scale[at] + np.log(top)
+        levels.append((at, here, top, shares))
+    inner = matrix[:, :-1, :-1]
     if order == 0:
-        return replace(base, scale=scale, forward=np.einsum("rin,ijn->rjn", left, matrix[0]))
+        return replace(base, scale=scale, forward=np.einsum("rin,ijn->rjn", left, inner[0]))
 
-    weight, half = left[0][:, None] * right, np.zeros((len(matrix) - 1, len(matrix) - 1, count))
-    for at, here, top in reversed(levels):
+    weight, half = np.zeros(matrix.shape[1:]), np.zeros((len(matrix) - 1, len(matrix) - 1, count))
+    weight[:-1, :-1] = left[0][:, None] * right
+    for at, here, top, shares in reversed(levels):
         outer = weight.take(at, axis=-1) / top
-        inner = np.einsum("rikn,ijn->rkjn", here, outer)
-        half[..., at] += np.einsum("skjn,tkjn->stn", inner[1:], here[1:])
-        weight[..., at] = inner[0] + np.einsum("ijn,kjn->ikn", outer, here[0])
-    base = _series(short, units, weight.swapaxes(0, 1).reshape(size, -1) * short.keep, order, False, 5)
-
-    def summed(values: Floats) -> Floats:
-        return values.reshape(*values.shape[:-1], size, count).sum(axis=-2)
-
-    return Product(
-        scale,
-        np.einsum("in,rijn->rjn", left[0], matrix),
-        summed(base.gradient),
-        summed(base.flows),
-        summed(base.hessian) + half + half.swapaxes(0, 1) if order == 2 else half,
-        np.einsum("rijn,jn->rin", matrix, right),
-    )
+        outer -= (outer * shares).sum(axis=1, keepdims=True)
+        turned = np.einsum("rikn,ijn->rkjn", here, outer)
+        half[..., at] += np.einsum("skjn,tkjn->stn", turned[1:], here[1:])
+        weight[..., at] = turned[0] + np.einsum("ijn,kjn->ikn", outer, here[0])
+    column = weight.swapaxes(0, 1).reshape(size, -1) * short.keep * np.exp(base.scale)
+    base = _series(short, units, column, order, False, _EXTRA)
+    gradient = base.gradient.reshape(2, rates, size, count).sum(axis=(0, 2))
+    if order == 2:
+        half = half + half.swapaxes(0, 1) + base.hessian.reshape(2, rates, 2, rates, size, count).sum(axis=(0, 2, 4))
+    ahead, behind = np.einsum("in,rijn->rjn", left[0], inner), np.einsum("rijn,jn->rin", inner, right)
+    return Product(scale, ahead, gradient, half, behind)

@@ -8,8 +8,8 @@ import pandas as pd
 
 from ..base.report import Report
 from ..intake.errors import counted, few
-from ..numerics.arrays import Floats, Ints, Mask, same_time, sum_by, weighted_quantile
-from ..numerics.uncertainty import ChiSquare, Uncertainty, quadratic_test
+from ..numerics.arrays import Floats, Ints, Mask, same_time, weighted_quantile
+from ..numerics.uncertainty import ChiSquare, dependence_test
 from .graph import Graph
 from .sample import Sample
 from .starts import pair_sums
@@ -94,7 +94,7 @@ def audit(sample: Sample, structure: Structure, options: Mapping[str, Any]) -> R
             for rows in groups.values()
         ]
         tables["Gaps that end in a visit"] = pd.DataFrame(
-            spread, list(groups), ["gaps", "min", "25%", "median", "75%", "max"]
+            spread, list(groups), ["gaps", "least", "lower quartile", "median", "upper quartile", "most"]
         )
         tests = _gap_tests(sample, structure, visits, np.log(length[visits]))
     findings = [
@@ -107,28 +107,16 @@ def audit(sample: Sample, structure: Structure, options: Mapping[str, Any]) -> R
 
 
 def _gap_tests(sample: Sample, structure: Structure, visits: Ints, outcome: Floats) -> dict[str, ChiSquare]:
-    """Regress the log gap on the last state and the covariates, with a sandwich over subjects."""
-    last, weights = sample.latest[visits - 1], sample.row_weights[visits]
+    """Test the log gap against the last state and against the covariates, each given the other."""
+    last, subjects = sample.latest[visits - 1], (sample.subject[visits], sample.weights)
     covariates = structure.stack(sample.table.take(visits - 1, structure.columns("move")), "move")
     states = last == np.unique(last)[1:, None]
-    design = np.vstack([states, covariates, outcome])
-    design -= (design @ weights / weights.sum())[:, None]
-    design, outcome = design[:-1], design[-1]
-    size = np.sqrt(design**2 @ weights / weights.sum())
-    varies = np.r_[np.ones(len(states), bool), np.ptp(covariates, axis=1) > 0]
-    if np.ptp(outcome) < 1e-6 or not varies.any():
+    if np.ptp(outcome) < 1e-6:
         return {}
-    design, is_state = design[varies] / size[varies, None], (np.arange(len(design)) < len(states))[varies]
-    tests = {}
-    for name, tested in (("gaps by last state", is_state), ("gaps by covariates", ~is_state)):
-        held = design[~tested]
-        root = Uncertainty.from_information((held * weights) @ held.T, np.eye(len(held))).root.T @ held
-        rest = np.vstack([design[tested], outcome])
-        rest -= ((rest * weights) @ root.T) @ root
-        scores = sum_by(sample.subject[visits], (rest[:-1] * rest[-1]).T, len(sample.ids))
-        if tested.any():
-            tests[name] = quadratic_test(sample.weights @ scores, (scores.T * sample.weights) @ scores)
-    return tests
+    return {
+        "gaps by last state": dependence_test(outcome, states, covariates, *subjects),
+        "gaps by covariates": dependence_test(outcome, covariates, states, *subjects),
+    }
 
 
 def _gap_findings(tests: Mapping[str, ChiSquare], options: Mapping[str, Any]) -> list[str]:

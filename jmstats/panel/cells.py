@@ -21,12 +21,15 @@ from .structure import Structure
 class Cells:
     """Counts by cell and step, and the derivatives of their expectations (cell, coefficient, step).
 
-    There is a cell for each state, then one for "follow-up goes on", then one for the timed events.
+    There is a cell for each state, then one for "follow-up goes on", then one for the timed events. When in its
+    step an event came adds `timing` to the score, and the squares of `bends` to the information.
     """
 
     observed: Floats
     expected: Floats
     slopes: Floats
+    timing: Floats
+    bends: Floats
 
 
 def rivals(final: Mask) -> Mask:
@@ -81,11 +84,31 @@ def cells(
         observed[members] *= weight > 0
 
     survived, slope = chance(alive, None)
-    began = (here.before * alive).sum(axis=0)
+    began, began_slope = (here.before * alive).sum(axis=0), (past * alive).sum(axis=1)
     hazard = np.log(began / survived) - here.product.scale
     # A record that allows both life and death does not say whether an event came.
     unsure = steps.closes & ~steps.jump & graph.sets[:, graph.exact].any(axis=1)[steps.record]
     used = (hazard > 1e-10) & np.isfinite(hazard) & ~unsure
     expected[-1], observed[-1] = np.where(used, hazard, 0), event & used
-    slopes[-1] = np.where(used, (past * alive).sum(axis=1) / began - slope / survived, 0)
-    return Cells(observed, expected, slopes)
+    slopes[-1] = np.where(used, began_slope / began - slope / survived, 0)
+
+    # The slope of the log hazard varies within a step. A quadratic through its ends and its mean gives its variance.
+    rates = _event_rates(structure, steps, predictors)
+    column, mean = rates.sum(axis=0), slopes[-1] / hazard
+    rate, rate_slope = chance(column, rates)
+    last = np.where(used & (rate > 0), rate_slope / rate - slope / survived - mean, 0)
+    rate = (here.before * column).sum(axis=0)
+    rate_slope = (rates * here.before).sum(axis=1)[predictor] * design + (past * column).sum(axis=1)
+    first = np.where(used & (rate * steps.length > 0.2 * hazard), rate_slope / rate - began_slope / began - mean, -last)
+    bends = np.array([(last - first) / np.sqrt(12), (last + first) / np.sqrt(20)]) * np.sqrt(expected[-1])
+    return Cells(observed, expected, slopes, last * observed[-1], bends)
+
+
+def _event_rates(structure: Structure, steps: Steps, predictors: Floats) -> Floats:
+    """Return the rate of exactly timed events in each state, split by the predictor that gives it."""
+    graph, (origin, target) = structure.graph, structure.graph.moves
+    source = np.r_[origin, structure.visited]
+    rates = np.zeros((structure.width, graph.size, len(steps)))
+    rates[np.arange(len(source)), source] = np.exp(predictors[: len(source)])
+    rates[: len(origin)] *= (graph.exact[target, None] | steps.held)[:, None]
+    return rates

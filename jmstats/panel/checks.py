@@ -150,7 +150,7 @@ def _risk(model: "PanelMarkov", params: Floats, steps: Steps, origin: Ints, weig
 
 
 def _tally(model: "PanelMarkov", params: Floats, steps: Steps, extra: Floats, origin: Ints, third: Ints) -> _Tally:
-    """Sum the working score and information: a Poisson model's, which are also a multinomial model's."""
+    """Sum the score and the expected information, in the directions of the fit, of wider models and of the cells."""
     sample, structure, likelihood = model._sample, model._structure, model._likelihood
     moves, fitted, together = structure.spans["move"].stop, len(structure.predictor), rivals(sample.final)
     predictor = np.r_[structure.predictor, np.tile(np.arange(moves), len(extra))]
@@ -183,8 +183,8 @@ def _sums(found: Cells, weights: Floats, origin: Ints, third: Ints, groups: int,
     usable = found.expected > 1e-100
     scale = np.where(usable, np.sqrt(weights / found.expected), 0)
     scaled, residual = np.where(usable[:, None], found.slopes * scale[:, None], 0), found.observed - found.expected
-    score = np.einsum("cpn,cn->p", scaled, residual * scale)
-    information = sum(cell @ cell.T for cell in scaled)
+    score = np.einsum("cpn,cn->p", scaled, residual * scale) + found.timing @ weights
+    information = sum(cell @ cell.T for cell in (*scaled, *(found.bends * np.sqrt(weights))))
     # The length of a gap is not known until it ends, so timed events are not grouped by it.
     member, timed = ((np.arange(groups)[:, None] == origin * (_THIRDS + 1) + k) * weights for k in (third, _THIRDS))
     rows = [member] * (len(together) - 1) + [timed]

@@ -1,5 +1,6 @@
 """What the fit says of each subject's unseen history, given all of that subject's records."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from ..intake.errors import DataError
 from ..intake.table import Table, as_frame
 from ..numerics.arrays import Floats, Ints, Timeline, sum_by
+from ..numerics.expm import TRACE, product
 from .recursion import Recursion, sweep
 from .steps import Steps, build_steps, locate
 
@@ -61,9 +63,24 @@ def unseen_moves(model: "PanelMarkov", params: Floats) -> pd.DataFrame:
     """Give each row the expected number of each move inside the gap that ends there."""
     sample, graph = model._sample, model._graph
     steps, names = build_steps(sample, model._structure), graph.names(graph.moves)
-    found = sweep(model._structure, steps, params, 1, lambda here: here.product.flows[: len(names)] / here.total)
+    found = sweep(model._structure, steps, params, 0, lambda here: _moves(here, len(names)))
     counts = sum_by(steps.row, found.T, len(sample.time)).T
     return _in_callers_order(sample.table, np.vstack([counts, counts.sum(axis=0)]), pd.Index([*names, "total"]))
+
+
+def _moves(here: Recursion, count: int) -> Floats:
+    """Add to each rate's score its integral over the time at risk, which leaves the expected number of moves."""
+    own = here.generators
+    traced = replace(
+        own,
+        origin=np.tile(own.origin, 2),
+        target=np.tile(own.target, 2),
+        flow=np.vstack([own.flow, 0 * own.flow]),
+        drain=np.vstack([own.drain, TRACE * own.drain]),
+    )
+    found = product(traced, here.before[None], here.right, 1)
+    score, at_risk = np.split(found.gradient / (found.forward[0] * here.right).sum(axis=0), 2)
+    return np.maximum(score - at_risk / TRACE, 0)[:count] * ~here.steps.held
 
 
 def _at_rows(given: Floats, steps: Steps, found: Floats) -> Floats:

@@ -61,8 +61,11 @@ class PanelLikelihood:
         chosen.design[:] = self.turn @ chosen.design
         return Block(chosen, steps.subject[members], kind)
 
-    def total(self, theta: Floats, weights: Floats, order: int) -> Evaluation:
-        """Sum over subjects, each counted `weights` times, with derivatives up to `order`."""
+    def total(self, theta: Floats, weights: Floats, order: int, rough: bool = False) -> Evaluation:
+        """Sum over subjects, each counted `weights` times, with derivatives up to `order`.
+
+        A `rough` Hessian is minus the outer product of the chains' scores, at the cost of first derivatives.
+        """
         structure, predictor = self.structure, self.structure.predictor
         coefficients = structure.coefficients(self.basis @ theta)
         ends = np.searchsorted(predictor, np.arange(structure.width + 1))
@@ -70,12 +73,16 @@ class PanelLikelihood:
         def evaluate(block: Block) -> Evaluation:
             steps, found = block.steps, Evaluation.zero(len(predictor), order)
             counts = sum_by(block.kind, weights[block.subject], len(steps))
-            here = Recursion(structure, steps, coefficients @ steps.design, order)
+            here = Recursion(structure, steps, coefficients @ steps.design, min(order, 2 - rough))
             design = steps.design[structure.column]
             weighted = design * counts
             if order > 0:
                 found.score[:] = np.einsum("pn,pn->p", here.gradient[predictor], weighted)
-            if order > 1:
+            if order > 1 and rough:
+                scores = here.gradient[predictor] * design * np.sqrt(counts)
+                scores = np.add.reduceat(scores, np.flatnonzero(steps.begins), axis=1) if here.chained else scores
+                found.hessian[:] = -scores @ scores.T
+            elif order > 1:
                 for local, low, high in zip(here.hessian(), ends, ends[1:]):
                     found.hessian[low:high, low:] = weighted[low:high] @ (local[predictor[low:]] * design[low:]).T
                     found.hessian[high:, low:high] = found.hessian[low:high, high:].T

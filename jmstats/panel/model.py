@@ -14,6 +14,7 @@ from ..base.model import FollowUpModel
 from ..base.records import Observed
 from ..base.report import Report
 from ..base.resampling import Seed
+from ..base.search import Search
 from ..base.signature import Signature, fingerprint
 from ..intake.columns import label
 from ..intake.design import refuse_collinear
@@ -21,9 +22,11 @@ from ..intake.errors import DataError, few
 from ..intake.expressions import caller_namespace, split_formula
 from ..intake.table import Table
 from ..numerics.arrays import Floats
+from ..numerics.newton import Optimum
 from . import audit, sample, simulate, starts, structure
 from .graph import Graph, label_lists, listed, pair
 from .likelihood import PanelLikelihood
+from .search import best_optimum
 from .results import PanelMarkovResults
 
 
@@ -224,6 +227,9 @@ class PanelMarkov(FollowUpModel[PanelMarkovResults]):
 
     def _start(self) -> Floats:
         return self._likelihood.constant(starts.crude_predictors(self._sample, self._structure))
+
+    def _maximize(self, start: Floats, weights: Floats, search: Search) -> tuple[Optimum, dict[str, Any]]:
+        return best_optimum(self._likelihood, start, weights, search), {}
 
     def _facts(self) -> dict[str, str]:
         rows = self._sample

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..numerics.arrays import Floats, Ints, Mask, sum_by
-from ..numerics.expm import Generators, exponential, product
+from ..numerics.expm import TRACE, Generators, exponential, product
 from ..numerics.parallel import map_blocks
 from .graph import Graph, closure
 
@@ -75,23 +75,18 @@ class Course:
         """Return the discounted time spent in each state within `length`, by piece, first state and state."""
         lengths = piece_lengths(self.knots, self.start, self.start + length)
         finite, states = np.where(np.isinf(lengths), 0, lengths), np.arange(self.size)
-        # A copy of each state collects its occupancy without draining it, and the discount drains without a flow.
-        moving, ones = self.rates.T * finite, np.ones((self.size, len(lengths)))
-        matrices, scale = exponential(
-            Generators(
-                np.concatenate([self.origin, states]),
-                np.concatenate([self.target, self.size + states]),
-                np.vstack([moving, ones]),
-                np.vstack([moving, ones * discount * finite]),
-                np.ones((2 * self.size, len(lengths)), bool),
-            )
-        )
+        # A copy of each state collects a trace of its occupancy, and the discount drains without a flow.
+        ones = np.ones((self.size, len(lengths)))
+        flow = np.vstack([self.rates.T * finite, TRACE * ones, 0 * ones])
+        drain = np.vstack([flow[: -self.size], ones * discount * finite])
+        origin, target = np.r_[self.origin, states, states], np.r_[self.target, self.size + states, states]
+        matrices, scale = exponential(Generators(origin, target, flow, drain, np.vstack([ones, ones]) > 0))
         reached, out = np.eye(self.size), []
         for matrix, span in zip(np.moveaxis(matrices[: self.size] * np.exp(scale), -1, 0), lengths):
             if np.isinf(span):
                 out.append(self._forever(reached, discount))
             else:
-                out.append(reached @ matrix[:, self.size :] * span)
+                out.append(reached @ matrix[:, self.size :] * span / TRACE)
                 reached = reached @ matrix[:, : self.size]
         return np.array(out)
 

@@ -1,4 +1,4 @@
-"""Starting values, and a search that looks beyond the first optimum when there is reason to doubt it."""
+"""Starting values, from the changes of state that the records show."""
 
 import numpy as np
 
