@@ -66,7 +66,7 @@ def rounding(events: Events, weights: Floats) -> Findings:
     # The commonest of the small gaps survives a few times that are off the grid.
     for step in np.quantile(gaps, [0.5, 0.0], method="lower") if len(gaps) else ():
         share = weights @ (np.abs(times / step - np.round(times / step)) < 0.02) / weights.sum()
-        if share >= 0.9 and step >= (upper - lower) / 50:
+        if share >= 0.9 and step >= (upper - lower) / 200:
             return Findings(
                 findings=[
                     f"Event times look rounded: {share:.0%} of the exact ones are multiples of {step:.4g}. If they "

@@ -16,8 +16,8 @@ from .curves import Curves, map_curves
 from .rows import Rows
 
 MAX_GROUPS = 20
-# Above this many rows a comparison rounds the intervals outward to a grid, which no table or plot can show.
-_EXACT_ROWS, _GRID = 5000, 1024
+# Above this many rows a comparison rounds the intervals outward to a grid of their quantiles, for speed.
+_EXACT_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ class Comparison:
     def turnbull(self) -> list[npmle.Steps]:
         """Return each group's nonparametric estimate."""
         sample = self.results.model._sample
-        return [estimate(sample.events.take(at), sample.weights[at]) for at in self._members()]
+        members = [np.flatnonzero(self.group == i) for i in range(len(self.labels))]
+        return [estimate(sample.events.take(at), sample.weights[at]) for at in members]
 
     def fitted(self, times: Floats) -> Floats:
         """Return each group's fitted survival at increasing times.
@@ -89,9 +90,6 @@ class Comparison:
         survival = np.cumprod(np.vstack([np.ones(count), total[:, 0] / total[:, 1]]), axis=0)
         return survival[np.searchsorted(grid, times)].T
 
-    def _members(self) -> list[Ints]:
-        return [np.flatnonzero(self.group == i) for i in range(len(self.labels))]
-
 
 def estimate(events: Events, weights: Floats) -> npmle.Steps:
     """Compute Turnbull's estimate, on a fine grid if there are many rows."""
@@ -99,11 +97,12 @@ def estimate(events: Events, weights: Floats) -> npmle.Steps:
     if len(left) > _EXACT_ROWS:
         pilot = events.take(np.arange(0, len(left), len(left) // _EXACT_ROWS))
         ends = np.sort(np.r_[pilot.left, pilot.end, pilot.entry])
-        grid = np.unique(np.r_[0, ends[:: len(ends) // _GRID], left.max(), events.end.max(), np.inf])
+        size = min(max(len(left) // 200, 300), 1500)
+        grid = np.unique(np.r_[0, ends[:: len(ends) // size], left.max(), events.end.max(), np.inf])
         low, high = np.searchsorted(grid, left, "right") - 1, np.searchsorted(grid, right)
         low -= (low == high) & (low > 0)
         first = np.minimum(np.searchsorted(grid, entry, "right") - 1, low) if entry.any() else 0
-        cells, which = factorize((first * len(grid) + low) * len(grid) + high)[::-1]
+        which, cells = pd.factorize((first * len(grid) + low) * len(grid) + high)
         entry, left, right = (grid[at] for at in np.unravel_index(cells, (len(grid),) * 3))
         weights = np.bincount(which, weights)
     return npmle.estimate(entry, left, right, weights)

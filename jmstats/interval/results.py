@@ -257,9 +257,7 @@ class IntervalResults(FollowUpResults):
         effects, ratio = structure.effects, EFFECTS[structure.form.effect]
         rest = np.delete(np.arange(len(names)), effects)
         return {
-            f"Covariates: log {ratio}s": self._coefficients(
-                effects, names[effects], alpha, ratio.replace("hazard", "haz.")
-            ),
+            f"Covariates (log {ratio}s)": self._coefficients(effects, names[effects], alpha, f"{ratio[0].upper()}R"),
             "Baseline": self._coefficients(rest, names[rest], alpha),
             "Baseline, natural scale, with covariates at 0": self._natural(alpha),
         }
