@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 
@@ -24,9 +24,9 @@ def few(values: Iterable[Any], most: int = 5) -> str:
     return ", ".join(seen)
 
 
-def counted(count: float, noun: str) -> str:
+def counted(count: SupportsInt, noun: str) -> str:
     """Write a count with its noun."""
-    return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
+    return f"{int(count):,} {noun}{'' if int(count) == 1 else 's'}"
 
 
 def no_such_column(name: object, available: Iterable[object]) -> DataError:

@@ -63,7 +63,7 @@ class Table:
         columns = {name: unboxed(column) for name, column in self.columns.items()}
         return pd.DataFrame(columns, index=self.index[self.position], copy=True)
 
-    def take(self, rows: Ints | Mask, names: Iterable[str] | None = None) -> "Table":
+    def take(self, rows: Ints | Mask | slice, names: Iterable[str] | None = None) -> "Table":
         """Select, reorder or repeat rows, of all columns or of some."""
         names = self.columns if names is None else [*names, *[self.groups or ""] * (self.groups in self.columns)]
         return replace(self, columns={n: self.columns[n][rows] for n in names}, position=self.position[rows])

@@ -129,6 +129,9 @@ def _knots(
         inside = (x >= low) & (x <= high)
         levels = np.linspace(0, 1, count + 2)[1:-1]
         inner = weighted_quantile(x[inside], None if weights is None else weights[inside], levels)
+        # Many rows at one value, as at a baseline visit, would pile knots up there.
+        if not (np.diff(np.r_[low, inner, high]) > 0).all():
+            inner = np.quantile(np.unique(x[inside]), levels)
     knots = np.r_[low, np.sort(np.atleast_1d(np.asarray(inner, float))), high]
     if not (np.diff(knots) > 0).all():
         raise DataError(f"A spline's knots {knots.tolist()} coincide or pass its bounds. Lower df, or give knots=.")

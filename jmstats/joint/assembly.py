@@ -100,7 +100,7 @@ class Assembly:
         return self.probed[key]
 
     def _slots(self, fixed: Any, random: Any = (), offset: float = 0.0) -> Slots:
-        """Register coefficients: a pair of parameters for each fixed feature; a parameter and an effect for the rest."""
+        """Register coefficients: two parameters for each fixed feature, and a parameter and an effect for the rest."""
         entries = [(f, 0, first, second) for f, (first, second) in enumerate(fixed)]
         structure = self.structure
         for f, (first, effect) in enumerate(random, len(entries)):
@@ -114,7 +114,8 @@ class Assembly:
     def _hazard(self, c: int) -> Slots:
         cause, sample = self.structure.causes[c], (np.zeros(1, int), np.ones(1))
         extra = self._probe(("hazard", c), len(self.probes.hazard(*sample)))
-        fixed, random = [(j, _ONE) for j in (*cause.linear, *extra)], []
+        fixed = [(j, _ONE) for j in (*cause.linear, *extra)]
+        random: list[tuple[int, int]] = []
         for (m, kind), alpha in cause.alpha.items():
             marker = self.structure.markers[m]
             extra = self._probe(("association", c, m, kind), len(alpha) * len(self.probes.modifier(*sample)))

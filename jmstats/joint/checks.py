@@ -49,17 +49,18 @@ def gof(fitted: Fitted, assembly: Assembly, groupings: dict[str, Grouping], ties
         breaks=cuts if structure.causes[0].baseline.kind == "spline" else cuts[:0],
     )
     wider, wide = _widen(fitted, assembly, probes)
-    own, tests = np.arange(len(fitted.params)), {}
+    own = np.arange(len(fitted.params))
+    tests: dict[str, ChiSquare] = {}
     sizes = [len(features(np.zeros(1, int), np.ones(1))) for features in hazard.values()]
     for c, cause in enumerate(structure.causes):
         where = dict(zip(hazard, np.split(wider.probed["hazard", c], np.cumsum(sizes)[:-1])))
         trend = where.pop("trend")
         tests |= {f"{name}{tag(cause.name)}": score_test(wide, own, tested) for name, tested in where.items()}
         for m, marker in enumerate(structure.markers):
-            if tested := [j for kind in marker.associations for j in wider.probed["association", c, m, kind]]:
+            if drifts := [j for kind in marker.associations for j in wider.probed["association", c, m, kind]]:
                 # With a free trend in the baseline, the test does not depend on where the marker's zero lies.
                 name = f"constant association{tag(cause.name)}{tag(marker.name)}"
-                tests[name] = score_test(wide, np.r_[own, trend], tested)
+                tests[name] = score_test(wide, np.r_[own, trend], drifts)
 
     expectations = fitted.given(cohort, probes=Probes(breaks=cuts))
     tables = _event_tables(fitted, cohort, expectations, cuts, groupings)

@@ -123,7 +123,7 @@ class Family:
         if self.link != "logit":
             return eta if self.has_sd else np.exp(eta + sd**2 / 2)
         rule = product_rule((120,))
-        return sum(weight * special.expit(eta + sd * node) for node, weight in zip(rule.nodes[0], rule.weights))
+        return np.asarray(sum(w * special.expit(eta + sd * node) for node, w in zip(rule.nodes[0], rule.weights)))
 
 
 FAMILIES = {

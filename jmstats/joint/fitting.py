@@ -40,10 +40,12 @@ def _mixed_model(assembly: Assembly) -> Floats:
     """Fit the markers alone by a few EM steps, treating those that are not Gaussian as if they were."""
     structure, cohort, size = assembly.structure, assembly.cohort, len(assembly.structure.effect_names)
     weights, theta, parts = cohort.weights, np.zeros(len(structure.layout)), []
-    for marker, own, measured in zip(structure.markers, assembly.units.markers, cohort.markers):
+    for marker, unit, measured in zip(structure.markers, assembly.units.markers, cohort.markers):
         table, subject = cohort.visits.take(measured.rows, marker.columns), cohort.subject[measured.rows]
-        x, z = own.fixed.T @ marker.fixed.matrix(table).T, own.random.T @ marker.random.matrix(table).T
-        gram = cross_products(np.vstack([z, x, marker.family.rough(measured.nearest) / own.unit]), subject, len(cohort))
+        x, z = unit.fixed.T @ marker.fixed.matrix(table).T, unit.random.T @ marker.random.matrix(table).T
+        gram = cross_products(
+            np.vstack([z, x, marker.family.rough(measured.nearest) / unit.unit]), subject, len(cohort)
+        )
         parts.append((marker, slice(marker.effects[0], marker.effects[-1] + 1), gram, max(weights[subject].sum(), 1)))
     covariance, variances = 0.5 * np.eye(size), np.full(len(parts), 0.3)
     for _ in range(5):
@@ -89,7 +91,7 @@ def maximize(assembly: Assembly, theta: Floats, weights: Floats, search: Search)
     while True:
         power = _power(assembly, theta)
         likelihood = assembly.observed(level, power)
-        found = search(_objective(likelihood, weights), _positive_diagonal(assembly, theta), 1e-3)
+        found = search(_objective(likelihood, weights), _positive_diagonal(assembly, theta), 2e-3 if level else 1e-2)
         last = not rules.can_refine(structure, level) or search.iterations >= search.maxiter
         shift, error = np.inf, np.inf
         if previous is not None and found.converged:
@@ -97,8 +99,8 @@ def maximize(assembly: Assembly, theta: Floats, weights: Floats, search: Search)
         # The error of a sum over subjects grows with their number, and matters less as it does.
         if last or (shift < 0.02 and error < max(0.02, 2e-5 * weights.sum())):
             break
-        usable = np.isfinite(found.value) and np.isfinite(assembly.scaling.to_user(found.theta)).all()
-        theta, previous = found.theta if usable else theta, found if found.converged else None
+        usable = np.isfinite(np.r_[found.value, found.hessian.ravel(), assembly.scaling.to_user(found.theta)]).all()
+        theta, previous = found.theta if usable else theta, found if usable else None
         level += 1
         del likelihood
     value = likelihood.total(found.theta, weights, 0).value

@@ -16,7 +16,7 @@ from ..numerics.arrays import Floats, Ints, run_starts, sum_by
 from ..numerics.likelihood import Evaluation
 from ..numerics.parallel import map_blocks
 from ..numerics.quadrature import NormalRule
-from .factors import Normal, pairs
+from .factors import Normal, by_case, pairs
 
 R = TypeVar("R")
 
@@ -96,9 +96,9 @@ class Posterior:
         for factor in self.factors:
             factor.scores(self.u, scores[filled : filled + len(factor.place)])
             filled += len(factor.place)
-        by_case = (scores.transpose(1, 0, 2) @ self.mass[:, :, None])[:, :, 0]
-        several = len(self.block.starts) < len(by_case)
-        return place, scores, np.add.reduceat(by_case, self.block.starts) if several else by_case
+        means = (scores.transpose(1, 0, 2) @ self.mass[:, :, None])[:, :, 0]
+        several = len(self.block.starts) < len(means)
+        return place, scores, np.add.reduceat(means, self.block.starts) if several else means
 
 
 @dataclass(frozen=True)
@@ -230,8 +230,8 @@ def _adapt(factors: list[Any], size: int, cases: int) -> tuple[Floats, Floats, F
     u = np.vstack([np.ones(cases), -_solve(inverse_root(precision), form[1:, 0])])
     for _ in range(400):
         gradient, stiffness = -np.einsum("ijn,jn->in", form[1:], u), np.zeros_like(precision)
-        for factor in others:
-            slope, weight = factor.pull(u)
+        slopes, weights = zip(*(factor.pull(u) for factor in others))
+        for factor, slope, weight in zip(others, slopes, weights):
             gradient += slope
             stiffness += np.einsum("int,jnt->ijn", factor.affine[1:] * weight, factor.affine[1:])
         root = inverse_root(precision + stiffness)
@@ -246,7 +246,11 @@ def _adapt(factors: list[Any], size: int, cases: int) -> tuple[Floats, Floats, F
         # This damping guarantees ascent for exponential and logistic terms.
         u[1:] += step * (moving * np.log1p(reach) / reach)
     u[1:] += step
-    root = root.transpose(2, 0, 1)
-    share = np.nan_to_num(root @ stiffness.transpose(2, 0, 1) @ root.transpose(0, 2, 1), posinf=0, neginf=0)
-    axes = root.transpose(0, 2, 1) @ np.linalg.eigh(-share)[1]
-    return u, axes.transpose(1, 0, 2), np.log(np.einsum("njj->nj", root)).sum(axis=1)
+    # A term bends the posterior by its stiffness, times how far its predictor ranges under that posterior.
+    bend = np.zeros_like(precision)
+    for factor, weight in zip(others, weights):
+        loading = by_case(root.transpose(0, 2, 1), factor.affine[1:].transpose(1, 0, 2))
+        weight = weight * np.einsum("int,int->nt", loading, loading) / factor.unit**2
+        bend += np.einsum("int,jnt->ijn", loading * weight, loading)
+    turn = np.linalg.eigh(-np.nan_to_num(bend, posinf=0, neginf=0).transpose(2, 0, 1))[1]
+    return u, by_case(root.transpose(1, 2, 0), turn), np.log(np.einsum("jjn->jn", root)).sum(axis=0)

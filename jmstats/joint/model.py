@@ -186,7 +186,7 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
         return self._reader.cohort(tables, None if learned is None else learned["causes"])
 
     def _learn(self) -> dict[str, Any]:
-        return structure.learn(self._options, self._scope, *self._sample, self._reader.covariates)
+        return structure.learn(self._options, self._scope, self._cohort, self._sample[1], self._reader.covariates)
 
     def _arrange(self, learned: dict[str, Any]) -> structure.Structure:
         return structure.Structure(self._options, self._scope, learned)
@@ -231,7 +231,7 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
     def _facts(self) -> dict[str, str]:
         cohort, model = self._cohort, self._structure
         events, weights = cohort.events, cohort.weights
-        counts: dict[str, float] = {}
+        counts: dict[str, Any] = {}
         for marker, measured in zip(model.markers, cohort.markers):
             counted, of = weights[cohort.subject[measured.rows]], "" if marker.name is None else f", {marker.name}"
             counts[f"Measurements{of}"], counts[f"Beyond a limit{of}"] = counted.sum(), counted @ ~measured.exact

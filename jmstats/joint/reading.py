@@ -76,7 +76,9 @@ class Reader:
         codes = self._codes("formula", "re_formula", "association_formula", "post_formula")
         codes += factor_codes(options["event_formula"])
         labels = {*(labels or ()), *self.scope.labels(codes), *self.outcome.label_columns, options["strata"]}
-        needed = {name: [] for name in frames} | {"data": [options["time"], *self.response_columns]}
+        needed: dict[str, list[str]] = {name: [] for name in frames} | {
+            "data": [options["time"], *self.response_columns]
+        }
         either = [*self.covariates, *self.post_covariates]
         if self.history:
             start = self.scope.used([self.outcome.codes.get("entry", "0")])
@@ -131,8 +133,8 @@ class Reader:
         subjects = subjects.assign({_NUMBER: np.arange(len(ids))})
         visits = visits.assign({_NUMBER: subject, options["time"]: time}).take(order)
         kept, weights = np.ones(len(ids), bool), np.ones(len(ids))
-        for name in (None, *self.covariates, _NUMBER):
-            if name is None:
+        for name in ("", *self.covariates, _NUMBER):
+            if not name:
                 lacking = np.bincount(spells.subject, minlength=len(ids)) == 0
                 subjects = subjects.lacking(lacking & (not self.history), "event outcome", missing)
             elif name != _NUMBER:
@@ -226,18 +228,19 @@ class Reader:
         """Fill in the visits' covariates, drop those with no measurement, and apply the protocol."""
         options, visits = self.options, cohort.visits
         missing = "drop" if self.history else options["missing"]
-        absent = np.array([self._absent(response, visits) for response in self.responses])
+        absent = np.logical_and.reduce([self._absent(response, visits) for response in self.responses])
         name = self.response_columns[0] if len(self.response_columns) == 1 else "marker"
         if missing == "raise":
-            visits.lacking(absent.all(axis=0), name, missing)
-        visits = visits.drop(absent.all(axis=0), f"missing {name}")
+            visits.lacking(absent, name, missing)
+        visits = visits.drop(absent, f"missing {name}")
         visits = visits.complete([options["time"]], "raise" if self.history else missing)
         subject, time = visits.columns[_NUMBER], visits.columns[options["time"]]
         filled = cohort.at(subject, time, set(cohort.subjects.columns) - {_NUMBER}, inclusive=True).columns
         # Rows at one time may differ in a changing covariate, and each keeps its own value.
         own = [n for n in options["time_varying"] if n in visits.columns and not is_missing(visits.columns[n]).any()]
         visits = visits.assign({name: column for name, column in filled.items() if name not in own})
-        role, tied, protocol = np.full(len(visits), ORDINARY), np.zeros(len(visits), bool), {}
+        role, tied = np.full(len(visits), ORDINARY), np.zeros(len(visits), bool)
+        protocol: dict[str, int] = {}
         if not self.history:
             refuse_other_clock(visits, subject, time, cohort.events, options["time"])
             role, tied, protocol = assign_roles(visits, time, cohort.events.take(subject), options)

@@ -6,28 +6,36 @@ from ..numerics.arrays import Floats
 from ..numerics.quadrature import NormalRule, product_rule, sparse_rule
 from .structure import Structure
 
-# By level: nodes in time; nodes on an axis far from Gaussian, on the next, and on the rest; sparse depths likewise.
-TIME_NODES = (6, 8, 11, 15, 20, 28, 40, 56)
-_NODES = ((5, 3, 3), (7, 4, 3), (11, 5, 4), (15, 7, 5), (21, 11, 6), (31, 15, 7), (45, 21, 9), (65, 31, 11))
-_DEPTHS = ((2, 2, 2), (4, 2, 2), (5, 3, 2), (6, 4, 3), (8, 5, 3), (10, 6, 4), (12, 8, 4), (16, 10, 5))
+# By level: the nodes in time; then, for each kind of axis, the nodes of a product rule and the depth of a sparse one.
+TIME_NODES = (7, 9, 12, 16, 22, 30, 42)
+_NODES = (
+    (5, 5, 3, 3),
+    (11, 7, 4, 3),
+    (19, 10, 5, 3),
+    (29, 14, 7, 4),
+    (43, 20, 11, 5),
+    (63, 28, 15, 7),
+    (91, 40, 21, 9),
+)
+_DEPTHS = ((4, 2, 2, 2), (6, 4, 3, 2), (10, 5, 4, 2), (14, 6, 5, 3), (18, 8, 6, 3), (22, 10, 8, 4), (28, 13, 10, 5))
 _MOST_NODES = 60_000
 
 
 def _kinds(structure: Structure) -> list[int]:
-    """Class the axes of the posterior, which come sorted by how much of their curvature is not Gaussian.
+    """Class the axes of the posterior, which come sorted from the least Gaussian to the most.
 
-    A hazard bends mostly one, and a second a little. A marker that is not Gaussian bends one for each random effect.
+    A hazard bends one axis most (kind 0) and another a little (2). A marker that is not Gaussian bends one for each
+    of its random effects (1). The rest are nearly Gaussian (3).
     """
     bent = sum(len(m.effects) for m in structure.markers if not m.family.has_sd or m.response.startswith("Interval("))
     size = len(structure.effect_names)
-    hard = max(bent, 1) + (0 < bent < size)
-    return ([0] * hard + [1] + [2] * size)[:size]
+    return ([0] + [1] * bent + [2] + [3] * size)[:size]
 
 
 def normal_rule(structure: Structure, level: int) -> NormalRule:
-    """Return the rule over the random effects: a product up to four of them, and a sparse one above."""
+    """Return the rule over the random effects: a product up to three of them, and a sparse one above."""
     kinds = _kinds(structure)
-    if len(kinds) <= 4:
+    if len(kinds) <= 3:
         return product_rule(tuple(_NODES[level][kind] for kind in kinds))
     return sparse_rule(tuple(_DEPTHS[level][kind] for kind in kinds))
 

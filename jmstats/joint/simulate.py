@@ -96,7 +96,7 @@ def simulate(
     made = {"data": visits, "event_data": spells}
     frames = [
         made[key].take(slice(None), table.columns).frame().reset_index(drop=True) for key, table in tables.items()
-    ]  # type: ignore[arg-type]
+    ]
     return frames[0] if len(frames) == 1 else (frames[0], frames[1])
 
 

@@ -41,7 +41,7 @@ def parts(results: Any, alpha: float) -> dict[str, pd.DataFrame]:
 def _variation(results: Any, structure: Structure, alpha: float) -> pd.DataFrame:
     names = structure.effect_names
     row, column = (np.empty(0, int),) * 2 if structure.diagonal else np.tril_indices(len(names), -1)
-    errors = {}
+    errors: dict[str, int] = {}
     for marker in structure.markers:
         for text, where in (("residual", marker.log_sd), ("residual after the event", marker.post_log_sd)):
             errors |= {f"sd({text}{'' if marker.name is None else f', {marker.name}'})": j for j in where}

@@ -39,7 +39,8 @@ def maximize(objective: Objective, start: Floats, maxiter: int = 200, tolerance:
     maxiter : int
         The most steps to take.
     tolerance : float
-        Stop when no coordinate would move by more. That last step is still taken.
+        Stop when no coordinate would move by more. That last step is still taken. If no step a tenth as
+        long leads upward, the search has stalled, and stops.
 
     Returns
     -------
@@ -65,20 +66,21 @@ def maximize(objective: Objective, start: Floats, maxiter: int = 200, tolerance:
             continue
         if iteration >= maxiter:
             break
-        for _ in range(30):
+        while radius > tolerance / 10:
             step = axes @ _within(slope, inverse, radius)
             there, length = objective(theta + step), float(np.linalg.norm(step))
             if there.finite and (there.value > here.value or _nearer(here, there, axes, inverse, gain)):
                 break
             radius = length / 4
         else:
-            break
+            # Noise in the objective has stopped the climb, which is no matter a small part of a standard error away.
+            return Optimum(
+                theta, here.value, here.hessian, bool(gain < tolerance / 4 and curvature[0] > -flat), iteration
+            )
         promised = here.score @ step + step @ here.hessian @ step / 2
         if length > 0.9 * radius and there.value - here.value > 0.5 * promised:
             radius = min(2.5 * radius, 20.0)
         theta, here, iteration = theta + step, there, iteration + 1
-        if length < 1e-11:
-            break
     return Optimum(theta, here.value, here.hessian, False, iteration)
 
 

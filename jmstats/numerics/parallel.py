@@ -18,6 +18,9 @@ _MOST_THREADS = 4
 
 @cache
 def _blas() -> ThreadpoolController:
+    # Once glibc has freed an array this large, it reuses the memory of smaller ones instead of faulting in new
+    # pages for every block, which halves the time of a pass. These pages are never touched.
+    np.empty(31 * 2**20, np.uint8)
     return ThreadpoolController().select(user_api="blas")
 
 
