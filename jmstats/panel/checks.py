@@ -96,18 +96,18 @@ def gof(model: "PanelMarkov", params: Floats, by: Any) -> Report:
 
 
 def residuals(model: "PanelMarkov", params: Floats, kind: str) -> pd.Series:
-    """Return a residual for each row: of the recorded state's position, or of the count of timed events."""
+    """Return a residual for each row: of the recorded state's position, or of the count of events."""
     sample, steps = model._sample, _steps(model)
     nothing = np.zeros(len(steps), int)
     tally = _tally(model, params, steps, np.empty((0, len(steps))), nothing, nothing)
     values = np.full(len(sample.time), np.nan)
     if kind == "martingale":
-        values[sample.ends] = sum_by(steps.row, tally.observed[-1] - tally.expected[-1], len(values))[sample.ends]
+        excess = tally.observed - tally.expected
+        excess = excess[-1] - excess[-2] * ~(steps.jump | steps.unscheduled)
+        values[sample.ends] = sum_by(steps.row, excess, len(values))[sample.ends]
         return sample.table.in_callers_order(values, kind)
-    # The cells are conditional on each other, so the living states share the chance that follow-up goes on.
-    final, position = sample.final, np.arange(len(sample.final))
-    chances = tally.expected[:-2] * np.where(final[:, None], 1, tally.expected[-2])
-    mean, scored = position @ chances, np.isclose(chances.sum(axis=0), 1) & (steps.record < len(final))
+    position, chances = np.flatnonzero(~sample.final), tally.expected[:-2][~sample.final]
+    mean, scored = position @ chances, chances.any(axis=0)
     spread = np.sqrt(((position[:, None] - mean) ** 2 * chances).sum(axis=0))
     scored &= spread > 1e-9
     values[steps.row[scored]] = (steps.record - mean)[scored] / spread[scored]

@@ -26,8 +26,8 @@ from ..numerics.newton import Optimum
 from . import audit, sample, simulate, starts, structure
 from .graph import Graph, label_lists, listed, pair
 from .likelihood import PanelLikelihood
-from .search import best_optimum
 from .results import PanelMarkovResults
+from .search import best_optimum
 
 
 class PanelMarkov(FollowUpModel[PanelMarkovResults]):

@@ -53,7 +53,7 @@ def states(graph: Graph, rates: Floats, caption: str, ax: "Axes | None") -> "Fig
         ends = {"patchA": boxes[a].get_bbox_patch(), "patchB": boxes[b].get_bbox_patch()}
         axes.annotate("", place[b], place[a], arrowprops=arrow | ends, zorder=4)
         # Off the middle, so that the labels of crossing arrows stay apart.
-        share = 0.5 if np.hypot(*along) < 1.05 else 0.4
+        share = 0.5 if np.hypot(*along) < 1.05 else 0.33
         x, y = place[a] + share * along + 2 * share * (1 - share) * bend * np.array([-along[1], along[0]])
         backing: dict[str, Any] = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
         axes.text(x, y, f"{rate:#.3g}", ha="center", va="center", fontsize=9, bbox=backing, zorder=5)

@@ -131,8 +131,9 @@ class PanelMarkovResults(DerivedQuantities):
         Parameters
         ----------
         kind : {"pearson", "martingale"}
-            The recorded state's position among the states, less its mean, over its standard deviation; or the
-            number of exactly timed events in the row's gap, less their integrated hazard.
+            The recorded state's position among the states, less its mean, over its standard deviation, given that
+            the subject was not absorbed; or the number of absorptions and other exactly timed events in the row's
+            gap, less the number expected.
 
         Returns
         -------
@@ -178,7 +179,7 @@ class PanelMarkovResults(DerivedQuantities):
         """Draw the states and moves with the intensities of `qmatrix`, and return the figure."""
         graph, note = self.model._graph, predict.profile(self.model, covariates, "move")[1]
         when = f"from time {start:g}" * bool(len(self.model._structure.knots))
-        caption = ", ".join(filter(None, [f"Intensities per unit of {self.model._options['time']}", when, note]))
+        caption = ", ".join(filter(None, ["Intensities", when, note]))
         return plots.states(graph, self.qmatrix(covariates, start=start).to_numpy()[graph.moves], caption, ax)
 
     def plot_residuals(self, kind: str = "pearson", *, ax: "Axes | None" = None) -> "Figure":

@@ -31,6 +31,8 @@ def best_optimum(likelihood: PanelLikelihood, start: Floats, weights: Floats, se
         if attempt:
             other = start + likelihood.constant(rng.normal(size=likelihood.structure.width))
         found = _climb(likelihood, other, weights, replace(search, method="newton", iterations=0))
+        if attempt and best.converged and abs(found.value - best.value) < 1e-4:
+            break
         margin = 1e-4 if best.converged else -1e-4
         if found.value > best.value + margin and (found.converged or found.value > best.value + 0.01):
             best = found

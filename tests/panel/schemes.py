@@ -4,8 +4,9 @@ import warnings
 from functools import cache
 
 import numpy as np
+import pandas as pd
 
-from jmstats import PanelMarkov
+from jmstats import PanelMarkov, datasets
 from tests.cohorts.panel import OPTIONS, cohort
 
 ERRORS = {(1, 2): 0.06, (2, 1): 0.1, (2, 3): 0.08, (3, 2): 0.1}
@@ -98,3 +99,10 @@ def fitted(name, n=240):
 def somewhere(model):
     """Parameters near the starting values, with no effect at zero."""
     return model.start_params + np.random.default_rng(0).normal(0, 0.3, model.nparams)
+
+
+def bilirubin_bands():
+    """The PBC cohort in three bands of bilirubin, then dead (4) or alive in an unknown band (99)."""
+    visits = datasets.load_pbc()
+    ends = visits.drop_duplicates("id").assign(t=lambda d: d.followup, state=lambda d: np.where(d.died, 4, 99))
+    return pd.concat([visits.assign(t=visits.years, state=np.digitize(visits.bili, [2, 6]) + 1), ends])
