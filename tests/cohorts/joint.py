@@ -1,5 +1,7 @@
 """Seeded cohorts for the joint model, drawn without the package's own simulator."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit
@@ -41,7 +43,7 @@ def cohort(n, seed, *, hazard=None, mean=None, noise=None, competing=False, tie_
     # Step through time on a fine grid, with the Weibull part of each step integrated exactly.
     edges, everyone = np.linspace(0, 11, 221), np.arange(n)
     end, cause, spent = closing.copy(), np.zeros(n, int), -rng.exponential(size=n)
-    for a, b in zip(edges, edges[1:]):
+    for a, b in pairwise(edges):
         now = value(everyone, (a + b) / 2)
         log = -3.6 + 0.4 * x - 0.3 * arm + 0.8 * now + (hazard((a + b) / 2, now, x) if hazard else 0)
         first = np.exp(log) * (b**1.2 - a**1.2)
