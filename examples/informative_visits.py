@@ -18,7 +18,7 @@ truth = {
     "visit[ill].Intercept": np.log(2.0),
 }
 
-# A template gives the subjects and their first states. Visits are planned every three years, and patients add their own.
+# A template gives the subjects and their first states. Visits are planned every three years, and patients add more.
 template = pd.DataFrame({"id": np.repeat(range(1000), 2), "years": [0, 9] * 1000, "state": "well", "chosen": False})
 model = jmstats.PanelMarkov.from_formula("state ~ 1", template, unscheduled="chosen", **call)
 data = model.simulate(truth, rng=1, visits=[0, 3, 6, 9])

@@ -91,7 +91,7 @@ def product(generators: Generators, left: Floats, right: Floats, order: int, bac
     -------
     Product
     """
-    used = generators.keep.any(axis=1)
+    used = np.asarray(generators.keep.any(axis=1))
     used[0] |= not used.any()
     place, kept = np.cumsum(used) - 1, generators.keep
     origin, target = generators.origin, generators.target
@@ -149,10 +149,12 @@ def _series(generators: Generators, left: Floats, right: Floats, order: int, bac
     pattern[origin[flowing], target[flowing]] = True
     entry = np.cumsum(pattern).reshape(size, size) - 1
     moved, stayed = entry[origin, target], entry[origin, origin]
-    ordered = (a.take(rank, axis=-1) for a in (matrix, left, right))
+    matrix, left, right = (a.take(rank, axis=-1) for a in (matrix, left, right))
     back = np.empty(count, int)
     back[rank] = np.arange(count)
-    ahead, behind, sums = (a.take(back, axis=-1) for a in _powers(*ordered, pattern, active, order, backward))
+    ahead, behind, sums = (
+        a.take(back, axis=-1) for a in _powers(matrix, left, right, pattern, active, order, backward)
+    )
 
     def by_rate(values: Floats) -> Floats:
         out = values[stayed]

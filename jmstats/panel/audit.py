@@ -20,7 +20,7 @@ _LEVEL = 0.01
 
 def kinds(sample: Sample, graph: Graph) -> dict[str, int]:
     """Count the rows by kind of observation."""
-    absorbed = ~(graph.sets & ~graph.absorbing).any(axis=1)[sample.record]
+    absorbed = ~(graph.sets @ ~graph.absorbing)[sample.record]
     tests = {
         "first rows": sample.first,
         "exact absorptions": sample.jump & absorbed,
@@ -37,7 +37,7 @@ def kinds(sample: Sample, graph: Graph) -> dict[str, int]:
 def pairs(sample: Sample, graph: Graph) -> pd.DataFrame:
     """Count the gaps by the records at their ends."""
     counts = pair_sums(sample, sample.record, len(graph.sets)).astype(int)
-    rows, columns = counts.any(axis=1), counts.any(axis=0)
+    rows, columns = counts.sum(axis=1) > 0, counts.sum(axis=0) > 0
     rows[: graph.size] |= ~graph.absorbing
     columns[: graph.size] = True
     starts, ends = (
@@ -138,7 +138,7 @@ def _gap_findings(tests: Mapping[str, ChiSquare], options: Mapping[str, Any]) ->
 def _closing_findings(sample: Sample, graph: Graph, length: Floats) -> list[str]:
     """Look for deaths that were traced beyond the last visit when survival was not."""
     deaths = sample.jump & ~sample.held
-    survivors = sample.last & (graph.sets & ~graph.absorbing).any(axis=1)[sample.record]
+    survivors = sample.last & (graph.sets @ ~graph.absorbing)[sample.record]
     unclosed = survivors & (sample.record < graph.size) & ~sample.held
     weights = sample.row_weights
     if not deaths.any() or weights @ unclosed <= 0.5 * (weights @ survivors):
@@ -155,7 +155,7 @@ def _closing_findings(sample: Sample, graph: Graph, length: Floats) -> list[str]
 def _timing_findings(sample: Sample, graph: Graph, visits: Ints) -> list[str]:
     """Compare the times that are said to be exact, and those that are not, with the times of visits."""
     time, weights = sample.time, sample.row_weights
-    absorbed = ~(graph.sets & ~graph.absorbing).any(axis=1)[sample.record]
+    absorbed = ~(graph.sets @ ~graph.absorbing)[sample.record]
     seen = visits[~absorbed[visits]]
     grid, findings = np.unique(time[seen]), []
 

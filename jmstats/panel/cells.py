@@ -87,7 +87,7 @@ def cells(
     began, began_slope = (here.before * alive).sum(axis=0), (past * alive).sum(axis=1)
     hazard = np.log(began / survived) - here.product.scale
     # A record that allows both life and death does not say whether an event came.
-    unsure = steps.closes & ~steps.jump & graph.sets[:, graph.exact].any(axis=1)[steps.record]
+    unsure = steps.closes & ~steps.jump & (graph.sets @ graph.exact)[steps.record]
     used = (hazard > 1e-10) & np.isfinite(hazard) & ~unsure
     expected[-1], observed[-1] = np.where(used, hazard, 0), event & used
     slopes[-1] = np.where(used, began_slope / began - slope / survived, 0)

@@ -70,7 +70,7 @@ def gof(model: "PanelMarkov", params: Floats, by: Any) -> Report:
     elif structure.columns("move"):
         tables["fitted risk"] = _risk(model, params, steps, origin, weights), ["low", "middle", "high"]
 
-    origins, where = np.unique(origin, return_inverse=True)
+    where = np.unique(origin, return_inverse=True)[1]
     extra = np.vstack([np.ones(len(steps)), *wider.values()])
     tally = _tally(model, params, steps, extra, where, np.where(event, _THIRDS, tables["gap length"][0]))
     fitted, information = len(params), np.diag(-tally.wide.hessian)
@@ -184,7 +184,7 @@ def _sums(found: Cells, weights: Floats, origin: Ints, third: Ints, groups: int,
     scale = np.where(usable, np.sqrt(weights / found.expected), 0)
     scaled, residual = np.where(usable[:, None], found.slopes * scale[:, None], 0), found.observed - found.expected
     score = np.einsum("cpn,cn->p", scaled, residual * scale) + found.timing @ weights
-    information = sum(cell @ cell.T for cell in (*scaled, *(found.bends * np.sqrt(weights))))
+    information = np.sum([cell @ cell.T for cell in (*scaled, *(found.bends * np.sqrt(weights)))], axis=0)
     # The length of a gap is not known until it ends, so timed events are not grouped by it.
     member, timed = ((np.arange(groups)[:, None] == origin * (_THIRDS + 1) + k) * weights for k in (third, _THIRDS))
     rows = [member] * (len(together) - 1) + [timed]

@@ -129,12 +129,12 @@ class Graph:
     @property
     def absorbing(self) -> Mask:
         """The states that no move leaves."""
-        return ~self.direct.any(axis=1)
+        return self.direct.sum(axis=1) == 0
 
     @property
     def certain(self) -> Mask:
         """The states that take no part in any error."""
-        return ~(self.confused.any(axis=0) | self.confused.any(axis=1))
+        return (self.confused | self.confused.T).sum(axis=0) == 0
 
     def pairs(self, ends: tuple[Ints, ...]) -> list[tuple[Any, Any]]:
         """Label moves or errors."""

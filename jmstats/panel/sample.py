@@ -139,7 +139,7 @@ def select(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph)
     (subject, ids), record = table.subjects, table.columns[_RECORD].copy()
     first = run_starts(subject)
     sets = np.vstack([graph.sets[:-1], ~final])
-    died, ended = ~(sets & ~graph.exact).any(axis=1)[record], ~(sets & ~final).any(axis=1)[record]
+    died, ended = ~(sets @ ~graph.exact)[record], ~(sets @ ~final)[record]
     for flag, needed in zip(FLAGS, (~first & ~died, ~ended, ~first & ~ended)):
         if not isinstance(name := options[flag], bool | None):
             remedy = f"Say True or False: the likelihood depends on how each row was observed ({flag}=)."
@@ -155,7 +155,7 @@ def select(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph)
     jump = ~first & (died | (held & moved))
     came = _flag(table, options["unscheduled"]) & ~first & ~jump
     table.refuse(
-        came & np.roll(first, -1) & (sets & ~graph.absorbing).any(axis=1)[record],
+        came & np.roll(first, -1) & (sets @ ~graph.absorbing)[record],
         "Follow-up ends at an unscheduled visit",
         "The time without further visits is information too. Give each survivor a closing row at the end of "
         "follow-up, not unscheduled, with a label from censored_states if the state was not seen.",
@@ -229,7 +229,7 @@ def _complete(table: Table, options: Mapping[str, Any], scope: Scope, graph: Gra
         table = table.assign({_RECORD: np.where(unseen, len(graph.labels), table.columns[_RECORD])})
     table = lacking(table, table.columns[_RECORD] < 0, split_formula(options["formula"])[0])
     gap, own = (scope.used(codes) for codes in covariate_codes(options, graph))
-    living = (graph.sets & ~final).any(axis=1)
+    living = graph.sets @ ~final
     for name in own:
         record = table.columns[_RECORD]
         noisy = living[record] & (record < graph.size) & ~_flag(table, options["true_state"])
@@ -267,7 +267,7 @@ def _without_repeats(table: Table, options: Mapping[str, Any], graph: Graph, fin
             table.refuse(differs, f"Column {name!r} differs between two rows of a subject at one time", "Keep one.")
         table = table.drop(tied, "repeated")
         record, first = table.columns[_RECORD], _first(table)
-    ended = ~(graph.sets & ~final).any(axis=1)[record]
+    ended = ~(graph.sets @ ~final)[record]
     after = ~first & np.roll(ended, 1)
     table.refuse(
         after & (record != np.roll(record, 1)),
@@ -291,7 +291,7 @@ def _narrow(sample: Sample, graph: Graph) -> None:
         rows, now = rows[changed], (now & before)[:, changed]
         possible[:, rows] = now
         rows = rows[now.any(axis=0) & ~sample.last[rows]] + 1
-    if (broken := ~possible.any(axis=0)).any():
+    if (broken := possible.sum(axis=0, dtype=np.int8) == 0).any():
         names, rows = graph.index("", records=True), np.flatnonzero(broken)[:1000]
         pairs = few(f"{names[sample.record[row - 1]]}->{names[sample.record[row]]}" for row in rows)
         how = " in one exactly timed move" if sample.held[rows].all() else ""

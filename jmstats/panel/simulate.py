@@ -108,7 +108,7 @@ def _draw_visits(sample: Sample, copies: Ints, rng: np.random.Generator) -> tupl
     """Draw a length of follow-up for each subject, and fill it with gaps between the sample's scheduled visits."""
     size, entry = len(sample.final), sample.time[copies]
     followed = sample.time[sample.last] - sample.time[sample.first]
-    survived = (sample.possible[:, sample.last] & ~sample.final[:, None]).any(axis=0)
+    survived = ~sample.final @ sample.possible[:, sample.last]
     censoring = Censoring.estimate(followed, survived, sample.weights)
     span = censoring.draw(np.full(len(copies), -1.0), followed.max(), rng)
     planned = np.flatnonzero(
@@ -177,7 +177,7 @@ def _close(sample: Sample, structure: Structure, record: Ints, closing: Mask, rn
     graph = structure.graph
     alive = np.flatnonzero((graph.sets[: len(graph.labels)] == ~sample.final).all(axis=1))
     alive = alive[alive >= graph.size]
-    ends = sample.last & ~sample.first & (sample.possible & ~sample.final[:, None]).any(axis=0)
+    ends = sample.last & ~sample.first & (~sample.final @ sample.possible)
     if len(alive) and ends.any():
         share = np.average(np.isin(sample.record[ends], alive), weights=sample.row_weights[ends])
         record[closing & (rng.random(len(record)) < share)] = alive[0]
