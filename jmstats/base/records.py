@@ -42,8 +42,8 @@ class Fit:
     """All that results know beyond their model, and part of the format of saved results.
 
     `root` and `flat` make up the `Uncertainty` of `params`. `details` are the estimator's own, such as its
-    quadrature rule. `facts`, `conventions` and `signature` describe the data; they are filled in before the
-    data are saved or removed.
+    quadrature rule; an array among them is about subjects, and goes when the data do. `facts`, `conventions` and
+    `signature` describe the data; they are filled in before the data are saved or removed.
     """
 
     params: Floats

@@ -362,7 +362,8 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
 
     def remove_data(self) -> None:
         """Forget every row of data. Estimates, the summary, comparisons and predictions for new data still work."""
-        fit = replace(self._described(), clusters=None)
+        details = {name: value for name, value in self._fit.details.items() if not isinstance(value, np.ndarray)}
+        fit = replace(self._described(), clusters=None, details=details)
         self.__dict__ = vars(type(self.model)(self.model._recipe)._results_of(fit))
 
     def __reduce__(self) -> tuple[Any, ...]:

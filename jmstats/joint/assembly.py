@@ -11,7 +11,7 @@ from scipy import linalg, special
 from ..intake.outcomes import Events
 from ..numerics.arrays import Floats, Ints, Mask, Timeline, cross_products, order_by, padded, run_starts
 from ..numerics.parallel import map_blocks
-from ..numerics.quadrature import TimeRule, product_rule
+from ..numerics.quadrature import NormalRule, TimeRule, product_rule
 from . import families, rules, trajectories
 from .cohort import EITHER, ORDINARY, POST_EVENT, Cohort
 from .factors import Hazard, Linear, Normal, Rows, Slots
@@ -229,7 +229,7 @@ class Assembly:
 
     # Likelihoods.
 
-    def observed(self, level: int, power: float, given: Floats | None = None) -> JointLikelihood:
+    def observed(self, level: int | Ints, power: float, given: Floats | None = None) -> JointLikelihood:
         """Return the likelihood of what was observed, each subject given that it survived to its entry."""
         cohort = self.cohort
         late, everyone = np.flatnonzero(cohort.events.entry > 0), np.arange(len(cohort))
@@ -237,18 +237,23 @@ class Assembly:
         likelihood = self.ask(question + Question.survival(late, cohort.events.entry[late], False), level, power, given)
         return replace(likelihood, sign=np.r_[np.ones(len(cohort)), -np.ones(len(late))])
 
-    def ask(self, question: Question, level: int, power: float, given: Floats | None = None) -> JointLikelihood:
-        """Return a likelihood with a unit for each entry of a question, perhaps `given` each subject's effects."""
-        rule = rules.normal_rule(self.structure, level) if given is None else product_rule((1,) * given.shape[1])
-        time_rule = self.time_rule(rules.TIME_NODES[level], power)
-        units = np.arange(len(question.subject))
-        chunks = np.array_split(units, -(-len(units) // _CHUNK_UNITS))
-        built = map_blocks(lambda chunk: list(self._blocks(question, chunk, time_rule, len(rule.weights))), chunks)
-        blocks = [block for chunk in built for block in chunk]
-        signs = np.ones(len(units))
-        return JointLikelihood(blocks, self.coefficients, rule, question.subject, signs, len(self.cohort), given)
+    def ask(self, question: Question, level: int | Ints, power: float, given: Floats | None = None) -> JointLikelihood:
+        """Return a likelihood with a unit for each entry of a question, perhaps `given` each subject's effects.
 
-    def _blocks(self, question: Question, units: Ints, rule: TimeRule, nodes: int) -> Iterator[Block]:
+        The `level` of quadrature is one for all, or one for each subject.
+        """
+        levels, jobs = np.broadcast_to(level, len(self.cohort))[question.subject], []
+        for own in np.unique(levels):
+            units, time_rule = np.flatnonzero(levels == own), self.time_rule(rules.TIME_NODES[own], power)
+            rule = rules.normal_rule(self.structure, own) if given is None else product_rule((1,) * given.shape[1])
+            jobs += [(chunk, time_rule, rule) for chunk in np.array_split(units, -(-len(units) // _CHUNK_UNITS))]
+        blocks = [
+            block for built in map_blocks(lambda job: list(self._blocks(question, *job)), jobs) for block in built
+        ]
+        signs = np.ones(len(levels))
+        return JointLikelihood(blocks, self.coefficients, question.subject, signs, len(self.cohort), given)
+
+    def _blocks(self, question: Question, units: Ints, rule: TimeRule, normal: NormalRule) -> Iterator[Block]:
         """Expand units into cases, and group those of like size, so that padding is slight and blocks fit in cache."""
         events, subjects = question.events.take(units), question.subject[units]
         between = events.observed & ~events.exact
@@ -266,7 +271,7 @@ class Assembly:
         width, starts = width[local][order], np.r_[np.flatnonzero(run_starts(local[order])), len(order)]
         start, time, log_step = 0, np.r_[time, 0], np.r_[np.log(weight), -np.inf]
         while start < len(order):
-            fits = (np.arange(1, len(order) - start + 1) * width[start:] * nodes <= _BLOCK_NUMBERS).sum()
+            fits = (np.arange(1, len(order) - start + 1) * width[start:] * len(normal.weights) <= _BLOCK_NUMBERS).sum()
             stop = starts[min(np.searchsorted(starts, start + max(fits, 1)), len(starts) - 1)]
             cases, start = order[start:stop], stop
             index, present = padded(first[cases], points[cases], 1)
@@ -278,7 +283,7 @@ class Assembly:
                 for c, linear in enumerate(self.hazards(subject[cases], times, rule))
             ]
             factors += self._marker_factors(subject[cases], measured[cases])
-            yield Block(subject[cases], units[local[cases]], log_weight[cases], cause, times, factors)
+            yield Block(subject[cases], units[local[cases]], log_weight[cases], cause, times, factors, normal)
 
     def _marker_factors(self, subject: Ints, measured: Mask) -> Iterator[Any]:
         for gram, count, slots, log_sd in self._normal:

@@ -9,7 +9,7 @@ from ..base.report import Report, group_labels, group_of, quantile_cuts
 from ..numerics.arrays import Floats, Ints, cross_products, weighted_quantile
 from ..numerics.likelihood import Evaluation
 from ..numerics.uncertainty import ChiSquare, efficient_score, quadratic_test, score_test
-from . import predict, residuals, rules
+from . import predict, residuals
 from .assembly import Assembly, Probes
 from .cohort import ORDINARY, Cohort
 from .posterior import Expectations, Fitted
@@ -98,7 +98,7 @@ def _widen(fitted: Fitted, assembly: Assembly, probes: Probes) -> tuple[Assembly
     """Evaluate a wider model at the fit."""
     wider = Assembly(fitted.structure, assembly.cohort, assembly.units, probes)
     theta = np.r_[assembly.scaling.to_internal(fitted.params), np.zeros(wider.size - len(fitted.params))]
-    likelihood = wider.observed(fitted.level, rules.time_power(fitted.structure, fitted.params))
+    likelihood = wider.observed(fitted.levels, fitted.power)
     return wider, likelihood.total(theta, assembly.cohort.weights, 2)
 
 

@@ -86,26 +86,39 @@ def _power(assembly: Assembly, theta: Floats) -> float:
 
 
 def maximize(assembly: Assembly, theta: Floats, weights: Floats, search: Search) -> tuple[Optimum, dict[str, Any]]:
-    """Fit on finer and finer rules until the estimates move by under 2% of a standard error."""
-    structure, level, previous = assembly.structure, 0, None
+    """Fit on finer and finer rules until the estimates move by under 2% of a standard error.
+
+    A subject on which two rules already agree climbs no further: usually only a few have an awkward posterior.
+    """
+    level, levels = 0, np.zeros(len(weights), np.int8)
+    previous: tuple[Optimum, JointLikelihood] | None = None
     while True:
         power = _power(assembly, theta)
-        likelihood = assembly.observed(level, power)
+        likelihood = assembly.observed(levels, power)
         found = search(_objective(likelihood, weights), _positive_diagonal(assembly, theta), 2e-3 if level else 1e-2)
-        last = not rules.can_refine(structure, level) or search.iterations >= search.maxiter
         shift, error = np.inf, np.inf
         if previous is not None and found.converged:
-            shift, error = _movement(assembly, previous, found), abs(found.value - previous.value)
+            shift, error = _movement(assembly, previous[0], found), abs(found.value - previous[0].value)
         # The error of a sum over subjects grows with their number, and matters less as it does.
-        if last or (shift < 0.02 and error < max(0.02, 2e-5 * weights.sum())):
+        accurate = shift < 0.02 and error < max(0.02, 2e-5 * weights.sum())
+        if accurate or not rules.can_refine(assembly.structure, level) or search.iterations >= search.maxiter:
             break
+        climbing = levels == level
+        if previous is not None:
+            coarse, fine = (rule.by_subject(found.theta, 0)[0] for rule in (previous[1], likelihood))
+            climbing &= ~(np.abs(fine - coarse) < 5e-6)
         usable = np.isfinite(np.r_[found.value, found.hessian.ravel(), assembly.scaling.to_user(found.theta)]).all()
-        theta, previous = found.theta if usable else theta, found if usable else None
+        theta, previous = (found.theta, (found, likelihood)) if usable else (theta, None)
         level += 1
-        del likelihood
+        levels[climbing] = level
+    details = {
+        "level": int(levels.max()),
+        "levels": levels,
+        "power": power,
+        "boundary": _boundary(assembly, found.theta),
+    }
     value = likelihood.total(found.theta, weights, 0).value
-    details = {"level": level, "power": power, "integration_error": error, "integration_shift": shift}
-    return replace(found, value=value), {**details, "boundary": _boundary(assembly, found.theta)}
+    return replace(found, value=value), {**details, "integration_error": error, "integration_shift": shift}
 
 
 def _positive_diagonal(assembly: Assembly, theta: Floats) -> Floats:

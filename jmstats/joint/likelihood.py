@@ -67,6 +67,7 @@ class Block:
     cause: Ints
     times: Floats
     factors: list[Callable[[Floats, int], Any]]
+    rule: NormalRule
 
     @cached_property
     def starts(self) -> Ints:
@@ -110,7 +111,6 @@ class JointLikelihood:
 
     blocks: list[Block]
     coefficients: Coefficients
-    rule: NormalRule
     owner: Ints
     sign: Floats
     subjects: int
@@ -155,7 +155,7 @@ class JointLikelihood:
         return total[:, 0], total[:, 1:]
 
     def _posterior(self, block: Block, coefficients: Floats) -> Posterior:
-        nodes, weights, cases = self.rule.nodes, self.rule.weights, len(block.subject)
+        nodes, weights, cases = block.rule.nodes, block.rule.weights, len(block.subject)
         size = len(nodes) + 1
         factors = [make(coefficients, size) for make in block.factors]
         if self.given is None:

@@ -19,7 +19,7 @@ from ..intake.design import refuse_collinear
 from ..intake.errors import DataError, few
 from ..intake.expressions import caller_namespace
 from ..intake.table import Table
-from ..numerics.arrays import Floats
+from ..numerics.arrays import Floats, Ints
 from ..numerics.likelihood import Evaluation
 from ..numerics.newton import Optimum
 from . import audit, fitting, options, rules, simulate, structure, ties
@@ -34,7 +34,7 @@ from .units import Units
 class _OnDemand:
     """The likelihood on one rule, built when first used: a fit builds its own, and may never need this one."""
 
-    def __init__(self, assembly: Assembly, level: int, power: float) -> None:
+    def __init__(self, assembly: Assembly, level: int | Ints, power: float) -> None:
         self.assembly, self.level, self.power = assembly, level, power
 
     @cached_property
@@ -53,7 +53,7 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
 
     _results_class = JointMarkerEventResults
     _structure: structure.Structure
-    _rule: tuple[int, float] | None = None
+    _rule: tuple[int | Ints, float] | None = None
 
     @classmethod
     def from_formula(
@@ -225,7 +225,7 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
         return fitting.maximize(self._assembly, start, weights, search)
 
     def _settle(self, details: dict[str, Any]) -> None:
-        self._rule = details["level"], details["power"]
+        self._rule = details.get("levels", details["level"]), details["power"]
         self.__dict__.pop("_observed", None)
 
     def _facts(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Figures of a joint fit."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,8 +29,10 @@ def trajectories(fitted: Fitted, cohort: Cohort, m: int, chosen: Ints, ax: "Axes
     means = predict.on_grid(marker, spread, times).population(fitted.structure, params).reshape(len(spread), -1)
     axes.plot(times, np.average(means, axis=0, weights=spread.weights), color="0.2", linestyle="--", label="Population")
     some = cohort.keep_subjects(np.isin(np.arange(len(cohort)), chosen))
-    curves = fitted.given(some).of_rows(
-        params, predict.on_grid(marker, some, times), lambda eta, _: [marker.family.mean(eta)]
+    curves = (
+        replace(fitted, levels=fitted.level)
+        .given(some)
+        .of_rows(params, predict.on_grid(marker, some, times), lambda eta, _: [marker.family.mean(eta)])
     )
     measured = some.markers[m]
     for i, curve in enumerate(curves.reshape(len(some), -1)):

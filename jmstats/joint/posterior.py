@@ -17,27 +17,34 @@ from .units import Units
 
 @dataclass(frozen=True)
 class Fitted:
-    """A model at given parameters, in the user's units, with the level of quadrature that its fit needed."""
+    """A model at given parameters, in the user's units, with the level of quadrature that each fitted subject needed."""
 
     structure: Structure
     params: Floats
-    level: int
+    levels: int | Ints
+
+    @property
+    def level(self) -> int:
+        """The finest level, which serves for any other subject or question."""
+        return int(np.max(self.levels))
 
     def assemble(self, cohort: Cohort, probes: Probes | None = None) -> Assembly:
         """Prepare a cohort, in units that do not depend on who is in it."""
         return Assembly(self.structure, cohort, Units.plain(self.structure), probes)
 
-    def ask(self, assembly: Assembly, question: Question, finer: int = 0) -> JointLikelihood:
-        """Build the likelihood of a question, on a rule `finer` levels up."""
-        return assembly.ask(question, self.level + finer, rules.time_power(self.structure, self.params))
+    @property
+    def power(self) -> float:
+        """The power of time in which the hazard is smooth at 0."""
+        return rules.time_power(self.structure, self.params)
 
     def given(self, cohort: Cohort, landmark: Floats | None = None, probes: Probes | None = None) -> "Expectations":
-        """Condition on the measurements and on the observed events, or on survival to a landmark instead."""
+        """Condition on the fitted cohort's measurements and events, or on any cohort's and survival to a landmark."""
         everyone, assembly = np.arange(len(cohort)), self.assemble(cohort, probes)
-        observed = Question(everyone, cohort.events, np.ones(len(cohort), bool))
-        return Expectations(
-            assembly, self.ask(assembly, observed if landmark is None else Question.survival(everyone, landmark))
-        )
+        if landmark is None:
+            question, level = Question(everyone, cohort.events, np.ones(len(cohort), bool)), self.levels
+        else:
+            question, level = Question.survival(everyone, landmark), self.level
+        return Expectations(assembly, assembly.ask(question, level, self.power))
 
 
 @dataclass(frozen=True)

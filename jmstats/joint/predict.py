@@ -22,7 +22,6 @@ from ..numerics.uncertainty import Uncertainty
 from .assembly import Assembly, Question
 from .cohort import ORDINARY, Cohort
 from .posterior import Fitted, Predictor
-from .rules import time_power
 from .structure import Marker
 from .units import Units
 
@@ -61,7 +60,7 @@ class _Logs:
 
 
 def _logs(
-    fitted: Fitted, assembly: Assembly, subject: Ints, ends: tuple[Any, Any, int], order: int, finer: int
+    fitted: Fitted, assembly: Assembly, subject: Ints, ends: tuple[Any, Any, int], order: int, level: int
 ) -> _Logs:
     """Evaluate each subject's measurements together with an event of a cause in (left, right]."""
     left, right, cause = np.broadcast_arrays(*ends)
@@ -69,7 +68,7 @@ def _logs(
     for rows in np.array_split(np.arange(len(subject)), -(-len(subject) // _UNITS_AT_ONCE)):
         events = Events(np.zeros(len(rows)), left[rows], right[rows], cause[rows])
         question = Question(subject[rows], events, np.ones(len(rows), bool))
-        parts.append(fitted.ask(assembly, question, finer).by_unit(theta, order))
+        parts.append(assembly.ask(question, level, fitted.power).by_unit(theta, order))
     value, score = map(np.concatenate, zip(*parts))
     return _Logs(value, assembly.scaling.user_score(theta, score) if order else score)
 
@@ -86,18 +85,18 @@ def event(
         subject, time, assembly = np.nonzero(ahead)[0], times[ahead], fitted.assemble(history)
         causes = range(len(fitted.structure.causes))
         # A short history leaves a wider posterior than any in the fit, so it gets a finer rule.
-        finer = int(fitted.level == 1 and len(fitted.structure.effect_names) <= 2)
-        alive = _logs(fitted, assembly, subject, (time, np.inf, -1), order, finer)
+        level = fitted.level + (fitted.level == 1)
+        alive = _logs(fitted, assembly, subject, (time, np.inf, -1), order, level)
         if which == "hazard":
             rates = [
-                _logs(fitted, assembly, subject, (time, time, c), order, finer) - alive
+                _logs(fitted, assembly, subject, (time, time, c), order, level) - alive
                 for c in causes
                 if cause in (c, None)
             ]
             values[ahead] = sum(np.exp(rate.value) for rate in rates)
             gradients[ahead] = sum(np.exp(rate.value)[:, None] * rate.gradient for rate in rates)
             return values, gradients
-        start = _logs(fitted, assembly, np.arange(len(history)), (landmark, np.inf, -1), order, finer)
+        start = _logs(fitted, assembly, np.arange(len(history)), (landmark, np.inf, -1), order, level)
         log = alive - _Logs(start.value[subject], start.gradient[subject])
         values[ahead], gradients[ahead] = np.maximum(-log.value, 0), -log.gradient
     if which == "cumulative_hazard":
@@ -108,7 +107,7 @@ def event(
     values, gradients = -np.expm1(-values), survival[..., None] * gradients
     if cause is not None and len(fitted.structure.causes) > 1 and ahead.any():
         # Sharing out the risk of any event makes the causes and survival add up to exactly one.
-        parts = [_logs(fitted, assembly, subject, (landmark[subject], time, c), order, finer - 1) for c in causes]
+        parts = [_logs(fitted, assembly, subject, (landmark[subject], time, c), order, level - 1) for c in causes]
         shares = special.softmax([part.value for part in parts], axis=0)
         slope = parts[cause].gradient - sum(share[:, None] * part.gradient for share, part in zip(shares, parts))
         gradients[ahead] = shares[cause][:, None] * (gradients[ahead] + values[ahead][:, None] * slope)
@@ -164,9 +163,7 @@ def baseline(fitted: Fitted, cause: int, times: Floats, cumulative: bool, spread
     own = structure.causes[cause]
     stretch, nodes, weights = np.arange(len(times)), times, np.ones(len(times))
     if cumulative:
-        rule = TimeRule(
-            40, time_power(structure, fitted.params), np.sort(own.baseline.breaks), Timeline.of(stretch[:0], times[:0])
-        )
+        rule = TimeRule(40, fitted.power, np.sort(own.baseline.breaks), Timeline.of(stretch[:0], times[:0]))
         stretch, nodes, weights = rule.nodes(stretch, from_zero, times)
     with np.errstate(divide="ignore"):
         basis = own.baseline.basis(nodes)

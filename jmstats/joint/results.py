@@ -36,7 +36,8 @@ class JointMarkerEventResults(FollowUpResults):
 
     @property
     def _fitted(self) -> Fitted:
-        return Fitted(self.model._structure, self._fit.params, self._fit.details["level"])
+        details = self._fit.details
+        return Fitted(self.model._structure, self._fit.params, details.get("levels", details["level"]))
 
     def _parts(self, alpha: float) -> dict[str, pd.DataFrame]:
         return tables.parts(self, alpha)

@@ -11,7 +11,7 @@ from ..numerics.likelihood import Evaluation
 from ..numerics.newton import Optimum, restricted
 from ..numerics.quadrature import TimeRule
 from ..numerics.uncertainty import Uncertainty
-from . import fitting, rules
+from . import fitting
 from .assembly import Assembly, Question
 from .cohort import ORDINARY
 from .likelihood import JointLikelihood
@@ -21,14 +21,14 @@ from .posterior import Expectations, Fitted
 def shortcut_fits(fitted: Fitted, assembly: Assembly) -> dict[str, pd.DataFrame]:
     """Fit in two stages, with the last value carried forward, and with interval events made exact."""
     structure, cohort = fitted.structure, assembly.cohort
-    theta, power = assembly.scaling.to_internal(fitted.params), rules.time_power(structure, fitted.params)
+    theta, power = assembly.scaling.to_internal(fitted.params), fitted.power
     everyone, weights = np.arange(len(cohort)), cohort.weights
     hazard = np.concatenate([np.r_[cause.linear, cause.linked] for cause in structure.causes])
 
     def events_given(source: Assembly, effects: Floats, start: Floats) -> Optimum:
-        return _partial_fit(source.observed(fitted.level, power, effects), weights, start, hazard)
+        return _partial_fit(source.observed(fitted.levels, power, effects), weights, start, hazard)
 
-    markers_only = assembly.ask(Question.survival(everyone, np.zeros(len(cohort))), fitted.level, power)
+    markers_only = assembly.ask(Question.survival(everyone, np.zeros(len(cohort))), fitted.levels, power)
     first = _partial_fit(markers_only, weights, theta, np.setdiff1d(np.arange(len(theta)), hazard))
     effects = Expectations(assembly, markers_only).standardised(assembly.scaling.to_user(first.theta))[0]
     second = events_given(assembly, effects, first.theta)

@@ -14,7 +14,7 @@ from ..intake.outcomes import Events, Outcome
 from ..intake.table import Table
 from ..numerics.arrays import Floats, Ints, Mask, Timeline, expand, order_by, padded, run_starts
 from ..numerics.survival import Censoring
-from . import residuals, rules, ties
+from . import residuals, ties
 from .cohort import EITHER, POST_EVENT, Cohort, Path
 from .posterior import Fitted, Predictor
 from .predict import read_times
@@ -154,7 +154,7 @@ def _draw_events(
 ) -> tuple[Floats, Floats, Ints]:
     """Draw standardised effects, an end of follow-up and its cause, again and again until the subject reaches entry."""
     assembly, size = fitted.assemble(cohort), len(fitted.structure.effect_names) + 1
-    rule = assembly.time_rule(_GRID, rules.time_power(fitted.structure, fitted.params))
+    rule = assembly.time_rule(_GRID, fitted.power)
     coefficients = assembly.coefficients.at(assembly.scaling.to_internal(fitted.params))
     u, end, cause = np.ones((len(cohort), size)), closing.copy(), np.full(len(cohort), -1)
     for subject in np.array_split(np.arange(len(cohort)), -(-len(cohort) // _CHUNK)):

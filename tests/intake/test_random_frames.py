@@ -22,7 +22,7 @@ def damage(data, rng):
         case 2:
             return data.iloc[np.r_[np.arange(len(data)), np.flatnonzero(some)]]
         case 3:
-            return data.assign(**{column: rng.permutation(data[column].to_numpy())})
+            return data.assign(**{column: data[column].to_numpy()[rng.permutation(len(data))]})
         case 4:
             return data.astype({column: rng.choice(["category", "object", "string"])})
         case 5:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from tests.cohorts.joint import TRUTH, between_visits, cohort, late_entry, model
+from tests.cohorts.joint import TRUTH, between_visits, cohort, model
 from tests.studies import harness
 
 N = 400
@@ -13,6 +13,12 @@ MARKER = {name: value for name, value in TRUTH.items() if name != "marker.log_si
 INTERVAL = {"event_formula": "Interval(left, right) ~ x + arm", "tie_order": "before"}
 COMPETING = {name.replace("event.", "event[dead].").replace("assoc.", "assoc[dead]."): v for name, v in TRUTH.items()}
 COMPETING["baseline[dead].log_shape"] = COMPETING.pop("baseline.log_shape")
+
+
+def entering_late(seed):
+    # A subject who dies before its first visit after entry stays in, with no measurement.
+    data = cohort(N, seed).assign(entry=lambda d: (d["id"] % 3) * 1.25)
+    return data[data["end"] > data["entry"]].assign(y=lambda d: d["y"].where(d["t"] >= d["entry"]))
 
 
 def in_cells(seed):
@@ -24,7 +30,7 @@ def in_cells(seed):
 # name: (data from a seed, options, true values)
 TRUE = {
     "Gaussian, ties": (partial(cohort, N, tie_shift=0.0), {"tie_order": "before"}, TRUTH),
-    "late entry": (lambda s: late_entry(cohort(N, s)), {"event_formula": "Surv(entry, end, died) ~ x + arm"}, TRUTH),
+    "late entry": (entering_late, {"event_formula": "Surv(entry, end, died) ~ x + arm"}, TRUTH),
     "competing": (
         partial(cohort, N, competing=True),
         {"event_formula": "Surv(end, cause, censored='alive') ~ x + arm"},

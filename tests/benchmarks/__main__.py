@@ -1,0 +1,250 @@
+"""Time jmstats beside whichever R peers are installed. Run, on an idle machine: python -m tests.benchmarks"""
+
+import argparse
+import io
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import jmstats
+from tests.benchmarks import workloads as w
+
+MODELS = {"interval": w.interval_model, "panel": w.panel_model, "joint": w.joint_model}
+
+
+def best(function, budget=2.0):
+    """The shortest of up to 30 runs that fit in the budget, and the result."""
+    times = []
+    while len(times) < 30 and sum(times) < budget:
+        began = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - began)
+    return min(times), result
+
+
+def fit(model, data, **options):
+    found = model(data, **options).fit(disp=False)
+    assert found.converged and len(found.bse)
+    return found
+
+
+def row(*cells):
+    print(
+        "| " + " | ".join(f"{c:,.3g}" if isinstance(c, float) and c < 1e3 else str(c) for c in cells) + " |", flush=True
+    )
+
+
+def heading(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def rscript(*arguments):
+    return subprocess.run(["Rscript", *arguments], capture_output=True, text=True, check=True).stdout
+
+
+def cav():
+    """The heart transplant data that come with msm."""
+    text = rscript("-e", "if (requireNamespace('msm', quietly = TRUE)) write.csv(msm::cav)")
+    names = {"PTNUM": "id", "years": "t", "firstobs": "first"}
+    return pd.read_csv(io.StringIO(text)).rename(columns=names) if text else None
+
+
+def peers(wanted):
+    misclassified = {
+        "formula": "state ~ 1",
+        "transitions": {1: [2, 4], 2: [3, 4], 3: [4]},
+        "misclassification": {1: [2], 2: [1, 3], 3: [2]},
+        "true_state": "first",
+    }
+    markers = {name: f"{name} ~ t" for name in ("y", "y2", "y3")}
+    million, cohort = partial(w.interval, 1_000_000), partial(w.joint, 10_000)
+    work = {
+        "interval, 1,000,000 rows, exponential": (million, {"baseline": "exponential"}, "survival:exponential", 25),
+        "interval, 1,000,000 rows, Weibull": (million, {}, "survival:weibull", 10),
+        "interval, 1,000 rows, Weibull": (partial(w.interval, 1_000), {}, "survival:weibull", 0.5),
+        "panel, cav": (cav, {"formula": "state ~ 1"}, "msm:plain", 20),
+        "panel, cav, misclassified": (cav, misclassified, "msm:misclassified", 20),
+        "panel, 1,000 subjects, 21 parameters": (partial(w.panel, 1_000), {}, "msm:covariates", 300),
+        "joint, PBC": (w.pbc, {}, "JM:value", 30),
+        "joint, 10,000 subjects": (cohort, {}, "JM:value", 50),
+        "joint, 10,000 subjects, shared, piecewise": (
+            cohort,
+            {"association": "shared", "baseline": "piecewise"},
+            "FastJM:shared",
+            30,
+        ),
+        "joint, PBC, two markers": (w.pbc, {"formula": dict(list(markers.items())[:2])}, "JMbayes2:two", 20),
+        "joint, PBC, three markers": (w.pbc, {"formula": markers}, None, ""),
+    }
+    heading("Work", "jmstats, s", "Peer", "Peer, s", "Ratio", "Goal", "Log-likelihood, ours less theirs")
+    has_r, worse = shutil.which("Rscript") is not None, []
+    for name, (draw, options, peer, goal) in work.items():
+        if not wanted(name) or (data := draw() if has_r or draw is not cav else None) is None:
+            continue
+        ours, found = best(partial(fit, MODELS[name.partition(",")[0]], data, **options))
+        with tempfile.TemporaryDirectory() as folder:
+            data.to_csv(path := Path(folder, "data.csv"), index=False)
+            answer = rscript(Path(__file__).with_name("peers.R"), peer, path).split() if has_r and peer else []
+        if not answer:
+            row(name, ours, *[""] * 5)
+            continue
+        theirs, llf = map(float, answer[-2:])
+        gain = "not the same model" if np.isnan(llf) else f"{found.llf - llf:+.3f}"
+        row(name, ours, peer.partition(":")[0], theirs, theirs / ours, goal, gain)
+        # JM's coarse rule in time misses part of the cumulative hazard, which flatters its value a little.
+        worse += [name] * bool(found.llf < llf - (1e-5 * abs(llf) + 0.05 if peer == "JM:value" else 0.002))
+    if worse:
+        sys.exit(f"The log-likelihood is worse than the peer's for: {worse}")
+
+
+def _time_and_memory(kind, n):
+    data = getattr(w, kind)(n)
+    return best(partial(fit, MODELS[kind], data))[0], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def scale(wanted):
+    heading("Model", "Subjects", "Seconds", "Times the last", "Peak memory of the process, GB")
+    for kind in filter(wanted, MODELS):
+        last = None
+        for n in (10_000, 100_000, 1_000_000):
+            with ProcessPoolExecutor(1, get_context("fork")) as fresh:
+                seconds, memory = fresh.submit(_time_and_memory, kind, n).result()
+            row(kind, f"{n:,}", seconds, seconds / last if last else "", memory)
+            last = seconds
+
+
+def _labelled(data):
+    return data.assign(site=np.array([f"site {k}" for k in range(8)])[data.get("id", data.index) % 8])
+
+
+def _with_one_frequent_visitor(data, column, values):
+    rows = data.iloc[[0] * 2000].assign(id=0, t=np.linspace(0, 4.9, 2000), **{column: values})
+    rows = rows.assign(end=5.0, died=0) if "end" in data else rows
+    return pd.concat([data.groupby("id").head(3), rows])
+
+
+def _interval_options(data):
+    for baseline in ("exponential", "gompertz", "piecewise", "spline", "lognormal", "loglogistic", "gamma", "gengamma"):
+        for effect in ("ph", "aft", "po"):
+            yield f"{baseline}, {effect}", data, {"baseline": baseline, "effect": effect}
+    yield "delayed entry", data.assign(entry=data["left"] / 2), {"formula": "Interval(left, right, entry) ~ x1 + x2"}
+    yield "text covariate", data, {"formula": "Interval(left, right) ~ x1 + site"}
+    yield "8 strata", data, {"strata": "site"}
+
+
+def _panel_options(data):
+    rng, living = np.random.default_rng(0), (data["state"] < 4) & (data["t"] > 0)
+    chain = {a: [b for b in (a - 1, a + 1) if 0 < b < 10] + [10] for a in range(1, 10)}
+    wrong = data["state"].mask(living & (data["state"] < 3) & (rng.random(len(data)) < 0.08), 3 - data["state"])
+    yield "knots", data, {"knots": [3, 6]}
+    yield (
+        "censored states",
+        data.assign(state=data["state"].mask(living & (data.index % 5 == 0), 9)),
+        {"censored_states": {9: [1, 2, 3]}},
+    )
+    yield (
+        "misclassified",
+        data.assign(state=wrong, sure=data["t"] == 0),
+        {"misclassification": {1: [2], 2: [1]}, "true_state": "sure"},
+    )
+    yield "unscheduled visits", data.assign(came=living & data["id"].duplicated(keep="last")), {"unscheduled": "came"}
+    yield "text covariate", data, {"formula": "state ~ site"}
+    yield "ten states", w.panel(data["id"].nunique(), graph=chain), {"transitions": chain, "exact_states": [10]}
+    yield "one subject with 2,000 visits", _with_one_frequent_visitor(data, "state", 1 + np.arange(2000) // 700), {}
+
+
+def _joint_options(data):
+    rng, last = np.random.default_rng(0), data.drop_duplicates("id").query("died == 1")
+    for baseline in ("exponential", "gompertz", "piecewise", "spline"):
+        yield baseline, data, {"baseline": baseline}
+    for association in (["value", "slope"], ["area"], ["shared"]):
+        yield " and ".join(association), data, {"association": association}
+    yield "lag", data, {"lag": 1.0}
+    yield (
+        "competing causes",
+        data.assign(died=data["died"] * (1 + data["id"] % 2)),
+        {"event_formula": "Surv(end, died, censored=0) ~ x"},
+    )
+    yield "delayed entry", data[data["end"] > 1].assign(entry=1.0), {"event_formula": "Surv(entry, end, died) ~ x"}
+    yield "rounded events", data, {"event_formula": "Surv(end, died, resolution=0.5) ~ x", "tie_order": "before"}
+    tied = last.assign(
+        t=last["end"], y=data.groupby("id")["y"].last()[last["id"]].to_numpy() + rng.normal(-0.5, 0.4, len(last))
+    )
+    yield "ties of unknown order", pd.concat([data, tied]), {"tie_order": "unknown"}
+    yield "spline trajectory", data, {"formula": "y ~ ns(t, 3) + t:arm"}
+    yield "changing covariate", data.assign(on=data.index % 2), {"formula": "y ~ t + on", "time_varying": "on"}
+    yield "binomial", data.assign(y=rng.logistic(data["y"] - 1) > 0), {"family": "binomial"}
+    yield "Poisson", data.assign(y=rng.poisson(np.exp(data["y"] / 2))), {"family": "poisson"}
+    yield (
+        "detection limit",
+        data.assign(low=data["y"].where(data["y"] > 0), y=data["y"].clip(0)),
+        {"formula": "Interval(low, y) ~ t"},
+    )
+    yield "text covariate, 8 strata", data.assign(arm=data["arm"].map({0: "a", 1: "b"})), {"strata": "site"}
+    yield "one subject with 2,000 visits", _with_one_frequent_visitor(data, "y", rng.normal(0, 0.35, 2000)), {}
+
+
+def _methods(kind, found, data):
+    yield from {"summary": lambda: str(found.summary()), "gof": found.gof, "audit": found.model.audit}.items()
+    yield from {
+        "shortcuts": found.shortcuts,
+        "simulate": found.simulate,
+        "save": lambda: found.save(io.BytesIO()),
+    }.items()
+    if kind == "panel":
+        yield "pmatrix with intervals", lambda: found.pmatrix(5, {"x": 0, "arm": 1}, ci=True)
+        return
+    given = {"landmark": 2} if kind == "joint" else {}
+    yield "predict for all, 3 times", lambda: found.predict(data, times=[3, 5, 8], **given)
+    yield "the same with intervals", lambda: found.get_prediction(data, times=[3, 5, 8], **given).summary_frame()
+    yield "residuals", found.residuals
+    if kind == "joint":
+        yield "marker with intervals", lambda: found.get_prediction(data, "marker", times=[3, 5, 8], **given)
+        yield "validate", lambda: found.validate(2, 3)
+    else:
+        yield "turnbull", lambda: jmstats.turnbull("Interval(left, right) ~ 1", data)
+
+
+def width(wanted):
+    sizes = {"interval": (1_000, 100_000), "panel": (500, 10_000), "joint": (300, 10_000)}
+    options = {"interval": _interval_options, "panel": _panel_options, "joint": _joint_options}
+    for kind in filter(wanted, MODELS):
+        table = {}
+        for n in sizes[kind]:
+            data = _labelled(getattr(w, kind)(n, seed=7))
+            plain, found = best(partial(fit, MODELS[kind], data))
+            calls = {name: partial(MODELS[kind], frame, **given) for name, frame, given in options[kind](data)}
+            calls = {name: lambda build=build: build().fit(disp=False) for name, build in calls.items()}
+            table.setdefault("default fit", []).append(f"{plain:.3g} s")
+            for name, call in (calls | dict(_methods(kind, found, data))).items():
+                table.setdefault(name, []).append(f"{best(call, 0.3)[0] / plain:.1f}")
+        heading(f"{kind}: cost in default fits", *(f"{n:,} subjects" for n in sizes[kind]))
+        for name, cells in table.items():
+            row(name, *cells)
+    heading("Import", "Seconds")
+    for module in ("statsmodels.base.model", "jmstats"):
+        row(module, best(partial(subprocess.run, [sys.executable, "-c", f"import {module}"], check=True), 3)[0])
+
+
+if __name__ == "__main__":
+    parts = {"scale": scale, "peers": peers, "width": width}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", choices=parts, action="append")
+    parser.add_argument("only", nargs="*", help="run the rows whose names hold one of these")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", jmstats.EstimationWarning)
+    for part in arguments.part or parts:
+        parts[part](lambda name: not arguments.only or any(word in name for word in arguments.only))
