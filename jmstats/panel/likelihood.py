@@ -75,14 +75,16 @@ class PanelLikelihood:
             counts = sum_by(block.kind, weights[block.subject], len(steps))
             here = Recursion(structure, steps, coefficients @ steps.design, min(order, 2 - rough))
             design = steps.design[structure.column]
-            weighted = design * counts
             if order > 0:
-                found.score[:] = np.einsum("pn,pn->p", here.gradient[predictor], weighted)
+                scores = here.gradient[predictor]
+                scores *= design
+                found.score[:] = scores @ counts
             if order > 1 and rough:
-                scores = here.gradient[predictor] * design * np.sqrt(counts)
+                scores *= np.sqrt(counts)
                 scores = np.add.reduceat(scores, np.flatnonzero(steps.begins), axis=1) if here.chained else scores
-                found.hessian[:] = -scores @ scores.T
+                found.hessian[:] = -(scores @ scores.T)
             elif order > 1:
+                weighted = design * counts
                 for local, low, high in zip(here.hessian(), ends, ends[1:]):
                     found.hessian[low:high, low:] = weighted[low:high] @ (local[predictor[low:]] * design[low:]).T
                     found.hessian[high:, low:high] = found.hessian[low:high, high:].T

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ..base.exceptions import NotAvailableError
 from ..intake.expressions import split_formula
 from ..intake.inverse import write_back
 from ..numerics.arrays import Floats, Ints, Mask, Timeline, order_by
@@ -35,6 +36,8 @@ def simulate(model: "PanelMarkov", params: Floats, rng: np.random.Generator, vis
     """Draw a data set that the model's own call reads."""
     sample, structure, options = model._sample, model._structure, model._options
     graph = structure.graph
+    if sample.held.any() and graph.confused.any() and options["true_state"] is None:
+        raise NotAvailableError("Exactly timed moves are simulated free of error. Mark them with true_state=.")
     copies = np.repeat(np.flatnonzero(sample.first), sample.weights.astype(int))
     plan = _plan(sample, structure, copies, visits, rng)
     state, drawn = sample.record[copies], sample.opening[copies]
@@ -43,9 +46,10 @@ def simulate(model: "PanelMarkov", params: Floats, rng: np.random.Generator, vis
     subject, source = plan.subject[planned], plan.source[planned]
     first = np.r_[True, subject[1:] != subject[:-1]]
 
-    judged = ~sample.first & (sample.record < graph.size) & ~sample.final[sample.record % graph.size]
+    judged = ~sample.first & ~sample.held & (sample.record < graph.size) & ~sample.final[sample.record % graph.size]
     share = np.average(sample.noisy[judged], weights=sample.row_weights[judged]) if judged.any() else 0
     noisy = np.where(first, sample.noisy[copies][subject], rng.random(len(time)) < share) & ~sample.final[state]
+    noisy &= ~held & ~np.roll(held, -1)
     record = state.copy()
     if noisy.any():
         usable = np.flatnonzero(sample.noisy)

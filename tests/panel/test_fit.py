@@ -93,7 +93,7 @@ def test_every_method_works_with_every_scheme(name):
 
 @pytest.mark.parametrize(
     ("name", "extra"),
-    [("censored", set()), ("mixed", {"no_errors", "ignorable_visits"}), ("given first state", {"no_errors"})],
+    [("censored", set()), ("unscheduled", {"ignorable_visits"}), ("given first state", {"no_errors"})],
 )
 def test_shortcuts(name, extra):
     data, options = scheme(name, 200)
