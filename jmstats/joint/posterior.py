@@ -17,7 +17,7 @@ from .units import Units
 
 @dataclass(frozen=True)
 class Fitted:
-    """A model at given parameters, in the user's units, with the level of quadrature that each fitted subject needed."""
+    """A model at given parameters, in the user's units, with the level of quadrature of each fitted subject."""
 
     structure: Structure
     params: Floats
@@ -38,7 +38,7 @@ class Fitted:
         return rules.time_power(self.structure, self.params)
 
     def given(self, cohort: Cohort, landmark: Floats | None = None, probes: Probes | None = None) -> "Expectations":
-        """Condition on the fitted cohort's measurements and events, or on any cohort's and survival to a landmark."""
+        """Condition on measurements, and on the fitted cohort's events or else on survival to a landmark."""
         everyone, assembly = np.arange(len(cohort)), self.assemble(cohort, probes)
         if landmark is None:
             question, level = Question(everyone, cohort.events, np.ones(len(cohort), bool)), self.levels

@@ -43,4 +43,4 @@ def prob_before(fitted: Fitted) -> float:
 def event_residuals(fitted: Fitted, cohort: Cohort, kind: str) -> Floats:
     """Return each subject's martingale or Cox-Snell residual for each cause."""
     events, hazards = fitted.given(cohort, probes=Probes()).event_counts(fitted.params, np.empty(0))
-    return (hazards if kind == "coxsnell" else events - hazards)[:, :, 0]
+    return (hazards if kind == "cox_snell" else events - hazards)[:, :, 0]

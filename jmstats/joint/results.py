@@ -267,7 +267,7 @@ class JointMarkerEventResults(FollowUpResults):
 
         Parameters
         ----------
-        kind : {"subject", "marginal", "martingale", "coxsnell"}
+        kind : {"subject", "marginal", "martingale", "cox_snell"}
             A measurement less its mean given the subject's data, or less the population's; these have the
             index of the data, and NaN where a row was dropped or lay beyond a limit. Or a subject's events less
             its integrated hazard since entry, or that hazard itself; these are labelled by id.
@@ -276,7 +276,7 @@ class JointMarkerEventResults(FollowUpResults):
         -------
         Series, or a DataFrame with a column for each marker or cause
         """
-        check_choice("kind", kind, ("subject", "marginal", "martingale", "coxsnell"))
+        check_choice("kind", kind, ("subject", "marginal", "martingale", "cox_snell"))
         if kind in ("subject", "marginal"):
             return self._by_visit(kind, residual=True)
         cohort, names = (

@@ -1,9 +1,10 @@
 """Run blocks of work on threads, with results that do not depend on how many there are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache
+from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,8 @@ R = TypeVar("R")
 
 # Blocks hold the interpreter lock for part of their time, so more threads than this only queue for it.
 _MOST_THREADS = 4
+_LOCK = Lock()
+_HOLDERS: list[Any] = []
 
 
 @cache
@@ -24,9 +27,19 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def single_threaded() -> AbstractContextManager[Any]:
+@contextmanager
+def single_threaded() -> Iterator[None]:
     """Keep the linear algebra library, and so `map_blocks`, to one thread."""
-    return _blas().limit(limits=1)
+    # The limit is global. Were each of several threads to restore what it found, the last could leave it at one.
+    with _LOCK:
+        _HOLDERS.append(_HOLDERS[0] if _HOLDERS else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _LOCK:
+            limit = _HOLDERS.pop()
+            if not _HOLDERS:
+                limit.restore_original_limits()
 
 
 def map_blocks(function: Callable[[T], R], blocks: Sequence[T]) -> list[R]:

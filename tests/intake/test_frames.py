@@ -17,6 +17,11 @@ def shuffled(data):
     return data.sample(frac=1, random_state=1)
 
 
+def converted(data, backend):
+    with np.errstate(invalid="ignore"):  # pandas 2.0 tries inf as an integer
+        return data.convert_dtypes(dtype_backend=backend)
+
+
 def saved(data, **options):
     return pd.read_csv(io.StringIO(data.to_csv(index=False, **options)))
 
@@ -30,8 +35,8 @@ SAME = {
     "digit ids as text": lambda d: d.assign(id=d["id"].astype(str).str.zfill(5)),
     "categorical ids": lambda d: d.assign(id=pd.Categorical(d["id"], np.arange(500)[::-1])),
     "gapped ids": lambda d: d.assign(id=-(d["id"] ** 2) - 2**60),
-    "nullable": lambda d: d.convert_dtypes(),
-    "arrow": lambda d: d.convert_dtypes(dtype_backend="pyarrow"),
+    "nullable": lambda d: converted(d, "numpy_nullable"),
+    "arrow": lambda d: converted(d, "pyarrow"),
     "objects": lambda d: d.astype(object),
     "all floats": lambda d: d.astype(dict.fromkeys(d.select_dtypes("integer"), float)),
     "unused categories": lambda d: d.assign(site=pd.Categorical(d["site"], ["east", "north", "south", "west", "x"])),

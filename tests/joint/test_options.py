@@ -149,7 +149,7 @@ def test_residuals_and_checks(name):
     for kind in ("subject", "marginal"):
         assert fit.residuals(kind).index.equals(data.index)
     assert np.nanstd(fit.resid) < np.nanstd(fit.residuals("marginal"))
-    assert (fit.residuals("coxsnell") >= 0).all(axis=None)
+    assert (fit.residuals("cox_snell") >= 0).all(axis=None)
     assert fit.random_effects_frame()["estimate"].shape == (len(fit.model.ids), len(fit.cov_re))
     report = fit.gof()
     assert report.tests["pvalue"].between(0, 1).all()
