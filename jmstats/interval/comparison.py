@@ -17,7 +17,7 @@ from .rows import Rows
 
 MAX_GROUPS = 20
 # Above this many rows a comparison rounds the intervals outward to a grid of their quantiles, for speed.
-_EXACT_ROWS = 2000
+_EXACT_ROWS, _GRID = 2000, 300
 
 
 @dataclass(frozen=True)
@@ -97,8 +97,7 @@ def estimate(events: Events, weights: Floats) -> npmle.Steps:
     if len(left) > _EXACT_ROWS:
         pilot = events.take(np.arange(0, len(left), len(left) // _EXACT_ROWS))
         ends = np.sort(np.r_[pilot.left, pilot.end, pilot.entry])
-        size = min(max(len(left) // 200, 300), 1500)
-        grid = np.unique(np.r_[0, ends[:: len(ends) // size], left.max(), events.end.max(), np.inf])
+        grid = np.unique(np.r_[0, ends[:: len(ends) // _GRID], left.max(), events.end.max(), np.inf])
         low, high = np.searchsorted(grid, left, "right") - 1, np.searchsorted(grid, right)
         low -= (low == high) & (low > 0)
         first = np.minimum(np.searchsorted(grid, entry, "right") - 1, low) if entry.any() else 0
