@@ -28,6 +28,7 @@ from .cohort import Cohort
 from .likelihood import JointLikelihood
 from .reading import Reader
 from .results import JointMarkerEventResults
+from .subjects import build_cohort
 from .units import Units
 
 
@@ -183,7 +184,7 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
 
     def _select(self, tables: dict[str, Table]) -> tuple[Cohort, list[Any]]:
         learned = self._recipe.learned
-        return self._reader.cohort(tables, None if learned is None else learned["causes"])
+        return build_cohort(self._reader, tables, None if learned is None else learned["causes"])
 
     def _learn(self) -> dict[str, Any]:
         return structure.learn(self._options, self._scope, self._cohort, self._sample[1], self._reader.covariates)

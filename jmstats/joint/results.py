@@ -2,42 +2,31 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..base.estimates import Prediction
 from ..base.exceptions import EstimationWarning
 from ..base.report import Report
 from ..base.resampling import Seed
-from ..base.results import FollowUpResults
 from ..intake.errors import DataError, check_choice, few
-from ..intake.table import as_frame
 from ..numerics.arrays import Floats, Ints
-from ..numerics.uncertainty import Uncertainty
-from . import checks, plots, predict, residuals, shortcuts, tables, validation
-from .cohort import ORDINARY, Cohort
+from . import checks, plots, predict, residuals, shortcuts, tables
+from .cohort import ORDINARY
+from .forecasts import Forecasts
 from .options import TIE_ORDERS
-from .posterior import Fitted, Predictor
-from .validation import Validation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-class JointMarkerEventResults(FollowUpResults):
+class JointMarkerEventResults(Forecasts):
     """A fitted joint model: random effects, dynamic prediction, residuals, checks and validation."""
 
     _title = "Joint model of markers and an event time"
-
-    @property
-    def _fitted(self) -> Fitted:
-        details = self._fit.details
-        return Fitted(self.model._structure, self._fit.params, details.get("levels", details["level"]))
 
     def _parts(self, alpha: float) -> dict[str, pd.DataFrame]:
         return tables.parts(self, alpha)
@@ -95,161 +84,6 @@ class JointMarkerEventResults(FollowUpResults):
         sd = np.sqrt(np.maximum(np.einsum("njj->nj", covariance), 0))
         columns = pd.MultiIndex.from_product([["estimate", "sd"], self.model._structure.effect_names])
         return pd.DataFrame(np.hstack([mean, sd]), self.model.ids, columns)
-
-    # Prediction.
-
-    def _new_cohort(self, data: Any, event_data: Any, history: bool) -> Cohort:
-        reader, structure = replace(self.model._reader, history=history), self.model._structure
-        frames = {name: as_frame(f) for name, f in (("data", data), ("event_data", event_data)) if f is not None}
-        return reader.cohort(reader.read(frames, structure.label_columns), [c.name for c in structure.causes])[0]  # type: ignore[no-any-return]
-
-    def _history(self, new: Any, event_data: Any, landmark: float | None) -> tuple[Cohort, Floats]:
-        """Return the subjects to predict for, as known at their landmarks."""
-        if new is None and event_data is not None:
-            raise ValueError("event_data goes with new data.")
-        cohort = self.model._cohort if new is None else self._new_cohort(new, event_data, history=True)
-        start = predict.landmarks(cohort, landmark)
-        if new is None and landmark is not None:
-            if not (at_risk := cohort.at_risk(landmark)).any():
-                raise DataError(f"Nobody is at risk at the landmark {landmark:g}. Give new data to predict beyond it.")
-            cohort, start = cohort.keep_subjects(at_risk), start[at_risk]
-        return cohort.history(start), start
-
-    def _predict(
-        self, new: Any, which: str, times: Floats, spread: Uncertainty | None, **options: Any
-    ) -> tuple[pd.Index, Floats, Any, str]:
-        """Return the subjects, the values, their standard errors if `spread` is given, and the link."""
-        fitted, structure = self._fitted, self.model._structure
-        check_choice("which", which, (*predict.EVENT_LINKS, "marker", "measurement", "population"))
-        applies = {"cause": which in ("cumulative_incidence", "hazard"), "marker": which not in predict.EVENT_LINKS}
-        applies |= dict.fromkeys(("landmark", "event_data"), which != "population")
-        if unused := [name for name, value in options.items() if value is not None and not applies[name]]:
-            raise ValueError(f"{few(unused)} does not apply to which={which!r}.")
-        if which == "population":
-            marker = structure.markers[structure.marker_number(options["marker"])]
-            ids, predictor = self._population(new, marker, times)
-            se = spread and spread.through(lambda params: predictor.population(structure, params), fitted.params).se
-            return ids, predictor.population(structure, fitted.params), se, marker.family.link
-        history, landmark = self._history(new, options["event_data"], options["landmark"])
-        if which in predict.EVENT_LINKS:
-            cause = options["cause"]
-            cause = None if cause is None and which != "cumulative_incidence" else structure.cause_number(cause)
-            values, gradient = predict.event(fitted, history, landmark, times, which, cause, int(spread is not None))
-            return (
-                history.ids,
-                values,
-                spread and spread.along(gradient.reshape(values.size, -1)).se,
-                predict.EVENT_LINKS[which],
-            )
-        marker = structure.markers[structure.marker_number(options["marker"])]
-        if which == "measurement" and not marker.family.has_sd:
-            raise ValueError("which='measurement' adds a Gaussian error. For this family use which='marker'.")
-        predictor = predict.on_grid(marker, history, times)
-        values, se = predict.trajectory(fitted, history, landmark, predictor, spread, which == "measurement")
-        return history.ids, values, se, marker.family.link
-
-    def _population(self, new: Any, marker: Any, times: Floats) -> tuple[pd.Index, Predictor]:
-        if new is None:
-            return self.model.ids, predict.on_grid(marker, self.model._cohort, times)
-        structure = self.model._structure
-        columns = [name for name in marker.columns if name != structure.time]
-        table, ids = predict.profiles(as_frame(new), columns, structure.label_columns, self.model._options["groups"])
-        subject = np.repeat(np.arange(len(ids)), len(times))
-        return ids, Predictor.on(
-            marker, subject, table.take(subject).assign({structure.time: np.tile(times, len(ids))})
-        )
-
-    def predict(
-        self,
-        new: Any = None,
-        which: str = "survival",
-        *,
-        times: ArrayLike,
-        landmark: float | None = None,
-        cause: Any = None,
-        marker: str | None = None,
-        event_data: Any = None,
-    ) -> pd.DataFrame:
-        """Predict each subject's future from its history, integrating over its random effects.
-
-        Parameters
-        ----------
-        new : DataFrame, optional
-            Visits, with ids, markers and covariates; no outcome is needed. Rows after the landmark are ignored,
-            and covariates keep their last values. By default, the fitted subjects at risk at the landmark.
-        which : str
-            Given the history and survival to the landmark: ``"survival"``, ``"cumulative_hazard"``, ``"hazard"``,
-            ``"cumulative_incidence"``, ``"marker"`` (its true mean), or ``"measurement"`` (the same, but its
-            interval also covers measurement error). Or ``"population"``, the mean marker of people with these
-            covariates, for which `new` needs only those.
-        times : list of float
-            On the clock of the fit, not counted from the landmark.
-        landmark : float, optional
-            A measurement at the landmark counts. By default it is each subject's last measurement.
-        cause : label, optional
-            Needed for the cumulative incidence under competing causes. A hazard is by default of any cause.
-        marker : str, optional
-            Needed for a trajectory when there are several markers.
-        event_data : DataFrame, optional
-            Covariates of the new subjects that are not in `new`.
-
-        Returns
-        -------
-        DataFrame
-            A row for each subject, in order of id, and a column for each time.
-        """
-        at, options = predict.read_times(times), {"landmark": landmark, "cause": cause, "marker": marker}
-        ids, values, *_ = self._predict(new, which, at, None, event_data=event_data, **options)
-        return pd.DataFrame(values.reshape(len(ids), -1), ids, pd.Index(at, name="time"))
-
-    def get_prediction(
-        self,
-        new: Any = None,
-        which: str = "survival",
-        *,
-        times: ArrayLike,
-        landmark: float | None = None,
-        cause: Any = None,
-        marker: str | None = None,
-        event_data: Any = None,
-    ) -> Prediction:
-        """Predict as `predict` does, with intervals that include the uncertainty of the parameters.
-
-        A subject's marker also carries the uncertainty of its random effects.
-
-        Returns
-        -------
-        Prediction
-            Its ``summary_frame()`` has a row for each subject and time.
-        """
-        at, options = predict.read_times(times), {"landmark": landmark, "cause": cause, "marker": marker}
-        ids, values, se, link = self._predict(new, which, at, self._spread, event_data=event_data, **options)
-        return Prediction.of(values, se, predict.long_index(ids, at), link)
-
-    def baseline_hazard(
-        self, times: ArrayLike, *, cause: Any = None, cumulative: bool = False, alpha: float = 0.05
-    ) -> pd.DataFrame:
-        """Return the hazard of a subject whose covariates and markers are all zero.
-
-        Parameters
-        ----------
-        times : list of float
-        cause : label, optional
-            Needed under competing causes.
-        cumulative : bool
-            Integrate it from time 0.
-        alpha : float
-            Intervals have level ``1 - alpha``.
-
-        Returns
-        -------
-        DataFrame
-            Estimates with intervals, by time, and first by stratum if there are strata.
-        """
-        number = self.model._structure.cause_number(cause)
-        return predict.baseline(
-            self._fitted, number, predict.read_times(times), cumulative, self._spread
-        ).summary_frame(alpha)
 
     # Residuals and checks.
 
@@ -331,69 +165,6 @@ class JointMarkerEventResults(FollowUpResults):
         """Draw a new data set from the fit, as the model's ``simulate`` does at the estimates."""
         return self.model.simulate(self.params, rng=rng, visits=visits)  # type: ignore[no-any-return]
 
-    def validate(
-        self,
-        landmark: ArrayLike,
-        horizon: ArrayLike,
-        *,
-        data: Any = None,
-        event_data: Any = None,
-        cause: Any = None,
-        folds: int | None = None,
-        bins: int = 5,
-        alpha: float = 0.05,
-        rng: Seed = None,
-        n_jobs: int | None = None,
-    ) -> Validation:
-        """Measure how well the risks predicted at a landmark match what followed.
-
-        Parameters
-        ----------
-        landmark : float or list of float
-            Subjects followed beyond it are predicted for, from their measurements up to and at it.
-        horizon : float or list of float
-            How far ahead of each landmark. An event at the horizon is within it.
-        data, event_data : DataFrame, optional
-            An external cohort, with its outcomes. By default the fitted one, whose accuracy is optimistic.
-        cause : label, optional
-            Needed under competing causes. Subjects with another cause are controls.
-        folds : int, optional
-            Cross-validate by subject, refitting without each of this many folds.
-        bins : int
-            The number of risk groups in the calibration table.
-        alpha : float
-            Intervals have level ``1 - alpha``.
-        rng : int or Generator, optional
-            Draws the folds.
-        n_jobs : int, optional
-            Workers for the folds, as in joblib.
-
-        Returns
-        -------
-        Validation
-        """
-        if (event_data if data is None else folds) is not None:
-            raise ValueError(
-                "Give an external cohort as data (and event_data), or folds to cross-validate the fitted one."
-            )
-        starts, windows = (
-            np.unique(predict.read_times(landmark, "landmark")),
-            np.unique(predict.read_times(horizon, "horizon")),
-        )
-        if windows[0] == 0 or bins < 1:
-            raise ValueError("horizon, the time ahead of the landmark, and bins must be positive.")
-        grid = starts, windows, self.model._structure.cause_number(cause)
-        cohort = self.model._cohort if data is None else self._new_cohort(data, event_data, history=False)
-        cohort = validation.as_recorded(cohort, bool(self.model._reader.outcome.resolution))
-        if data is not None and cohort.subjects.dropped:
-            reasons = ", ".join(f"{count} {reason}" for reason, count in cohort.subjects.dropped.items())
-            warnings.warn(f"Subjects left out of the validation: {reasons}.", EstimationWarning, stacklevel=2)
-        if folds is None:
-            risks = validation.risks(self._fitted, cohort, *grid)
-        else:
-            risks = validation.cross_validated(self, folds, rng, n_jobs, grid)
-        return validation.assess(cohort, risks, grid, bins, alpha)
-
     # Plots.
 
     def plot_trajectories(
@@ -419,51 +190,6 @@ class JointMarkerEventResults(FollowUpResults):
         if (chosen < 0).any():
             raise ValueError(f"The fit has no subjects {few(np.array(ids, object)[chosen < 0])}.")
         return plots.trajectories(self._fitted, cohort, self.model._structure.marker_number(marker), chosen, ax)
-
-    def plot_prediction(
-        self,
-        new: Any,
-        *,
-        until: float,
-        landmark: float | None = None,
-        cause: Any = None,
-        marker: str | None = None,
-        event_data: Any = None,
-        alpha: float = 0.05,
-        ax: "Axes | None" = None,
-    ) -> "Figure":
-        """Draw one subject's marker up to the landmark, and after it the predicted survival, or risk of a cause.
-
-        Parameters
-        ----------
-        new : DataFrame
-            The subject's visits.
-        until : float
-            The last time to predict for.
-        landmark, cause, marker, event_data
-            As in `predict`.
-        alpha : float
-            Bands have level ``1 - alpha``.
-        ax : Axes, optional
-
-        Returns
-        -------
-        Figure
-        """
-        (history, start), m = self._history(new, event_data, landmark), self.model._structure.marker_number(marker)
-        if len(history) != 1 or until <= start[0]:
-            raise ValueError(f"Give one subject, not {len(history)}, and a time `until` after its landmark.")
-        given, which = (
-            {"landmark": start[0], "event_data": event_data},
-            "survival" if cause is None else "cumulative_incidence",
-        )
-        past = self.get_prediction(new, "marker", times=np.linspace(0, start[0], 40), marker=marker, **given)
-        future = self.get_prediction(new, which, times=np.linspace(start[0], until, 50), cause=cause, **given)
-        frames, label = (
-            (past.summary_frame(alpha), future.summary_frame(alpha)),
-            "Survival" if cause is None else f"Risk: {cause}",
-        )
-        return plots.prediction(history, self.model._structure.markers[m], m, start[0], *frames, label, ax)
 
     def plot_residuals(
         self, kind: str = "subject", *, marker: str | None = None, cause: Any = None, ax: "Axes | None" = None

@@ -1,10 +1,9 @@
 """Run blocks of work on threads, with results that do not depend on how many there are."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
-from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,8 +14,6 @@ R = TypeVar("R")
 
 # Blocks hold the interpreter lock for part of their time, so more threads than this only queue for it.
 _MOST_THREADS = 4
-_LOCK = Lock()
-_HOLDERS: list[Any] = []
 
 
 @cache
@@ -27,19 +24,9 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-@contextmanager
-def single_threaded() -> Iterator[None]:
+def single_threaded() -> AbstractContextManager[Any]:
     """Keep the linear algebra library, and so `map_blocks`, to one thread."""
-    # The limit is global. Were each of several threads to restore what it found, the last could leave it at one.
-    with _LOCK:
-        _HOLDERS.append(_HOLDERS[0] if _HOLDERS else _blas().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _LOCK:
-            limit = _HOLDERS.pop()
-            if not _HOLDERS:
-                limit.restore_original_limits()
+    return _blas().limit(limits=1)
 
 
 def map_blocks(function: Callable[[T], R], blocks: Sequence[T]) -> list[R]:
@@ -58,5 +45,6 @@ def map_blocks(function: Callable[[T], R], blocks: Sequence[T]) -> list[R]:
     with single_threaded():
         if threads <= 1:
             return [quiet(block) for block in blocks]
-        with ThreadPoolExecutor(threads) as pool:
+        # Some libraries keep a limit for each thread.
+        with ThreadPoolExecutor(threads, initializer=single_threaded) as pool:
             return list(pool.map(quiet, blocks))
