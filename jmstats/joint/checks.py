@@ -16,6 +16,14 @@ from .posterior import Expectations, Fitted
 from .structure import tag
 
 _TIME_GROUPS, _RISK_GROUPS = 5, 4
+_ADVICE = {
+    "baseline shape": "The baseline's shape does not fit. Try baseline='spline', and rank them with compare().",
+    "events by": "The hazard differs between groups. Add the covariate, a curve in one, or another association.",
+    "constant association": "The association changes with time. Add 'slope', or time in association_formula.",
+    "marker mean": "The trajectory's shape does not fit. Try a spline of time in the marker's formula.",
+    "normal residuals": "The errors are not normal. Transform the marker, or use fit(cov_type='HC0').",
+    "ties are": "Tied measurements do not follow the pre-event model. Check the protocol; see tie_order='after'.",
+}
 Grouping = tuple[Ints, list[str]]
 
 
@@ -76,11 +84,14 @@ def gof(fitted: Fitted, assembly: Assembly, groupings: dict[str, Grouping], ties
         tables[f"Marker by time{tag(marker.name)}"] = table[table["measurements"] > 0]
         if marker.family.has_sd and cohort.markers[m].exact.all():
             tests[f"normal residuals{tag(marker.name)}"] = _normality(fitted, cohort, expectations, m)
+    tests |= ties
+    rejected = [name for name, test in tests.items() if test.pvalue < 0.05]
     findings = [
+        *(advice for test, advice in _ADVICE.items() if any(name.startswith(test) for name in rejected)),
         "Expected values are given each subject's own measurements and follow-up, so they allow for dropout.",
         "Risk groups rank subjects by what was known at entry.",
     ]
-    return Report("Goodness of fit: joint model", tests | ties, tables, findings)
+    return Report("Goodness of fit", tests, tables, findings)
 
 
 def tie_tests(fitted: Fitted, assembly: Assembly) -> dict[str, ChiSquare]:

@@ -244,7 +244,7 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
             f"{kind.capitalize()}{' events' * (kind == 'exact')}": weights @ rows
             for kind, rows in events.kinds().items()
         }
-        counts["Delayed entries"] = weights @ (events.entry > 0)
+        counts["Entered late"] = weights @ (events.entry > 0)
         facts = {"Event": self._options["event_formula"].partition("~")[0].strip(), "Rows": f"{len(cohort.visits):,}"}
         facts |= {name: f"{int(count):,}" for name, count in counts.items() if count}
         if cohort.subjects.dropped:
