@@ -110,7 +110,7 @@ class IntervalRegression(FollowUpModel[IntervalResults]):
         data, last = self._sample, self._sample.last
         names = [self.exog_names[j] for j in self._structure.form.slopes]
         found = audit_events(data.outcomes, data.weights[last], self._rows().design[last], names)
-        return Report("What was observed", found.tests, found.tables, found.findings)
+        return Report("Audit of the observations", found.tests, found.tables, found.findings)
 
     def simulate(
         self, params: ArrayLike | Mapping[str, float], *, rng: Seed = None, visits: ArrayLike | None = None
