@@ -28,6 +28,13 @@ def normal_quantile(alpha: float) -> float:
     return float(special.ndtri(1 - alpha / 2))
 
 
+def crossed(rows: pd.Index, columns: pd.Index) -> pd.MultiIndex:
+    """Label the cells of a table, row by row."""
+    down, across = np.divmod(np.arange(len(rows) * len(columns)), len(columns))
+    axes = (rows, down), (columns, across)
+    return pd.MultiIndex.from_arrays([axis.get_level_values(i)[at] for axis, at in axes for i in range(axis.nlevels)])
+
+
 @dataclass(frozen=True, repr=False)
 class Prediction:
     """Estimates with their standard errors.

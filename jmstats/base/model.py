@@ -25,6 +25,7 @@ from ..numerics.uncertainty import Uncertainty
 from . import saving
 from .exceptions import EstimationWarning, NotAvailableError, refusal
 from .records import Fit, Observed, Recipe
+from .report import MAX_GROUPS, group_labels, group_of, quantile_cuts
 from .search import METHODS, Search
 from .signature import Signature
 
@@ -183,6 +184,17 @@ class FollowUpModel(GenericLikelihoodModel, Generic[Results]):  # type: ignore[m
             raise DataError(f"{values!r} is missing for the subjects {few(observed.ids[codes < 0])}. Fill it in.")
         used, codes = np.unique(codes, return_inverse=True)
         return codes, labels[used]
+
+    def _groups(self, by: Any) -> tuple[Ints, pd.Index]:
+        """Group the subjects for a check, by a column; one of many numbers is cut into thirds."""
+        codes, labels = self._per_subject(by, "groups")
+        if len(labels) > 8 and labels.dtype.kind in "fi":
+            values = labels.to_numpy(float)[codes]
+            cuts = quantile_cuts(values, self._observed.weights, 3)
+            codes, labels = group_of(values, cuts), pd.Index(group_labels(cuts))
+        if len(labels) > MAX_GROUPS:
+            raise DataError(f"by= has {len(labels):,} values, and the limit is {MAX_GROUPS}. Merge some.")
+        return codes, labels.rename(by if isinstance(by, str) else "group")
 
     @property
     def ids(self) -> pd.Index:

@@ -5,12 +5,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ..numerics.arrays import Floats
+from .report import group_of, quantile_cuts
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+_MOST_POINTS = 5_000
 
 
 def colour(i: int) -> str:
@@ -64,4 +68,22 @@ def forest(table: pd.DataFrame, xlabel: str, ax: "Axes | None") -> "Figure":
     right.spines["right"].set_visible(False)
     for side in (axes, right):
         side.tick_params(axis="y", length=0)
+    return figure
+
+
+def residuals(x: Floats, values: Floats, weights: Floats, xlabel: str, ylabel: str, ax: "Axes | None") -> "Figure":
+    """Draw residuals, some of them if there are very many, with their means and 95% intervals in groups."""
+    (figure, axes), known = canvas(ax), ~np.isnan(values)
+    x, values, weights = x[known], values[known], weights[known]
+    shown = slice(None, None, -(-len(x) // _MOST_POINTS))
+    axes.axhline(0, color="0.5", linewidth=0.8)
+    axes.plot(x[shown], values[shown], ".", color=colour(0), alpha=0.3, markeredgewidth=0)
+    distinct, groups = np.unique(x), int(np.clip(weights.sum() // 20, 2, 10))
+    group = group_of(x, distinct[:-1] if len(distinct) <= groups else quantile_cuts(x, weights, groups))
+    count, *sums = (np.bincount(group, weights * v) for v in (1, x, values, values**2))
+    place, mean, square = np.array(sums)[:, count > 0] / count[count > 0]
+    half = 1.96 * np.sqrt(np.maximum(square - mean**2, 0) / np.maximum(count[count > 0] - 1, 1))
+    axes.errorbar(place, mean, half, fmt="o-", color=colour(1), markersize=4, label="Mean, with 95% interval")
+    axes.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
+    axes.legend(frameon=False)
     return figure

@@ -12,6 +12,8 @@ from ..numerics.arrays import Floats, Ints, weighted_quantile
 from ..numerics.uncertainty import ChiSquare
 from .summary import pvalue
 
+MAX_GROUPS = 20
+
 
 class Report:
     """Tests, tables and findings, readable when printed and in a notebook.

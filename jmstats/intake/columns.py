@@ -14,12 +14,13 @@ from .errors import DataError, few
 
 Column: TypeAlias = Any  # an array of floats, integers or booleans, or a pandas.Categorical
 
-# Also matches what spreadsheets and laboratories make of a number: 1,5  1 234  <0.1  12%  (3)
+# Also matches what spreadsheets and laboratories make of a number: 1,5  1 234  <0.1  12%  (3)  3-
 _NUMBER = re.compile(
-    r"[<>=~\u2264\u2265$\u00a3\u20ac('\s]*[-+\u2212]?[$\u00a3\u20ac]?[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?[\s%)$\u20ac]*",
+    r"[<>=~\u2264\u2265$\u00a3\u20ac('\s]*[-+\u2212]?[$\u00a3\u20ac]?[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?[-\s%)$\u20ac]*",
     re.IGNORECASE,
 )
 _DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d(\d\d)?)([ T]\d.*)?")
+_UNSEEN = re.compile(r"[\s\x00-\x1f\u200b-\u200f\ufeff]")
 _PLACEHOLDER = re.compile(r"\.+|\?+|--+|[\u2013\u2014]|#(N/A|[A-Z/0]+[!?])|n/a|NaN|nan|NULL|<NA>|N/A")
 
 
@@ -29,7 +30,16 @@ def label(value: Any) -> Any:
         value = value.item()
     if isinstance(value, float) and value.is_integer():
         return int(value)
-    return unicodedata.normalize("NFC", value.strip()) if isinstance(value, str) else value
+    return _composed(value).strip() if isinstance(value, str) else value
+
+
+def _composed(value: Any) -> Any:
+    return unicodedata.normalize("NFC", value) if isinstance(value, str) else value
+
+
+def _folded(value: Any) -> str:
+    """Reduce a label to what a reader would see, less case, spaces and a closing full stop."""
+    return _UNSEEN.sub("", unicodedata.normalize("NFKC", str(value))).casefold().rstrip(".")
 
 
 def is_missing(column: Column) -> Mask:
@@ -85,13 +95,15 @@ def _labelled(codes: Any, distinct: pd.Index, name: str, ordered: bool, sort: bo
     tidy = [label(value) for value in raw]
     present = [i for i, value in enumerate(tidy) if value != ""]
     spelling: dict[str, int] = {}
-    for i in present:
-        first = spelling.setdefault("".join(str(tidy[i]).split()).casefold(), i)
-        if first != i:
+    twin = {i: spelling.setdefault(_folded(tidy[i]), i) for i in present}
+    for i, first in twin.items():
+        # Two encodings of one accent are the same text. Anything else may be a slip, or may be meant.
+        if i != first and _composed(raw[i]) != _composed(raw[first]):
             raise DataError(
-                f"Column {name!r} has labels that differ only by case, spaces or type: {raw[first]!r} and {raw[i]!r}. "
+                f"Column {name!r} has labels that differ only by case, spaces or form: {raw[first]!r} and {raw[i]!r}. "
                 f"If they are the same, use data[{name!r}].str.strip().str.lower(); if not, rename one."
             )
+    present = list(spelling.values())
     blanks = [v for v in tidy if isinstance(v, str) and (_PLACEHOLDER.fullmatch(v) or (v == "-" and "+" not in tidy))]
     if blanks:
         raise DataError(
@@ -102,6 +114,7 @@ def _labelled(codes: Any, distinct: pd.Index, name: str, ordered: bool, sort: bo
         present.sort(key=lambda i: (isinstance(tidy[i], str), tidy[i]))
     recode = np.full(len(distinct) + 1, -1)
     recode[used[present]] = np.arange(len(present))
+    recode[used[list(twin)]] = recode[used[list(twin.values())]]
     categories = pd.Index([tidy[i] for i in present], dtype=object, tupleize_cols=False)
     return pd.Categorical.from_codes(recode[codes], categories, ordered)
 
@@ -121,7 +134,7 @@ def _refuse_disguised(column: pd.Categorical, name: str) -> None:
             f"each subject's start: {since} / pd.Timedelta(days=365.25)."
         )
     digits = np.array([bool(_NUMBER.fullmatch(str(v))) for v in values], bool)
-    if counts[digits].sum() > counts.sum() / 2 or (digits.sum() >= 5 and digits.mean() > 0.5):
+    if counts[digits].sum() > counts.sum() / 2 or (digits.sum() >= 5 and digits.mean() > 0.25):
         unreadable = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").isna().to_numpy()
         odd = [v for v, bad in zip(values, unreadable) if bad]
         remedy = (

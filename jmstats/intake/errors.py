@@ -6,6 +6,8 @@ from typing import Any, SupportsInt
 
 import numpy as np
 
+from ..numerics.arrays import Floats
+
 
 class DataError(ValueError):
     """The data are faulty or ambiguous. The message names the column, a few ids and the remedy."""
@@ -45,3 +47,11 @@ def check_choice(option: str, value: object, choices: Collection[object]) -> Non
     """Refuse a value that is not one of an option's choices."""
     if not any(value is choice or (isinstance(value, str) and value == choice) for choice in choices):
         raise ValueError(f"{option} must be one of {few(choices, 20)}, not {value!r}.")
+
+
+def read_times(times: Any, option: str = "times") -> Floats:
+    """Check an option that is one time or a list of them."""
+    values = np.atleast_1d(np.asarray(times, float))
+    if values.ndim != 1 or not len(values) or not np.isfinite(values).all() or (values < 0).any():
+        raise ValueError(f"{option} must be a time or a list of times, finite and not negative.")
+    return values

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..base.estimates import Prediction
+from ..base.estimates import Prediction, crossed
 from ..base.exceptions import EstimationWarning
 from ..base.resampling import Seed
 from ..base.results import FollowUpResults
-from ..intake.errors import DataError, check_choice, few
+from ..intake.errors import DataError, check_choice, few, read_times
 from ..intake.table import as_frame
 from ..numerics.arrays import Floats
 from ..numerics.uncertainty import Uncertainty
@@ -135,7 +135,7 @@ class Forecasts(FollowUpResults):
         DataFrame
             A row for each subject, in order of id, and a column for each time.
         """
-        at, options = predict.read_times(times), {"landmark": landmark, "cause": cause, "marker": marker}
+        at, options = read_times(times), {"landmark": landmark, "cause": cause, "marker": marker}
         ids, values, *_ = self._predict(new, which, at, None, event_data=event_data, **options)
         return pd.DataFrame(values.reshape(len(ids), -1), ids, pd.Index(at, name="time"))
 
@@ -159,9 +159,9 @@ class Forecasts(FollowUpResults):
         Prediction
             Its ``summary_frame()`` has a row for each subject and time.
         """
-        at, options = predict.read_times(times), {"landmark": landmark, "cause": cause, "marker": marker}
+        at, options = read_times(times), {"landmark": landmark, "cause": cause, "marker": marker}
         ids, values, se, link = self._predict(new, which, at, self._spread, event_data=event_data, **options)
-        return Prediction.of(values, se, predict.long_index(ids, at), link)
+        return Prediction.of(values, se, crossed(ids, pd.Index(at, name="time")), link)
 
     def baseline_hazard(
         self, times: ArrayLike, *, cause: Any = None, cumulative: bool = False, alpha: float = 0.05
@@ -184,9 +184,7 @@ class Forecasts(FollowUpResults):
             Estimates with intervals, by time, and first by stratum if there are strata.
         """
         number = self.model._structure.cause_number(cause)
-        return predict.baseline(
-            self._fitted, number, predict.read_times(times), cumulative, self._spread
-        ).summary_frame(alpha)
+        return predict.baseline(self._fitted, number, read_times(times), cumulative, self._spread).summary_frame(alpha)
 
     def validate(
         self,
@@ -234,8 +232,8 @@ class Forecasts(FollowUpResults):
                 "Give an external cohort as data (and event_data), or folds to cross-validate the fitted one."
             )
         starts, windows = (
-            np.unique(predict.read_times(landmark, "landmark")),
-            np.unique(predict.read_times(horizon, "horizon")),
+            np.unique(read_times(landmark, "landmark")),
+            np.unique(read_times(horizon, "horizon")),
         )
         if windows[0] == 0 or bins < 1:
             raise ValueError("horizon, the time ahead of the landmark, and bins must be positive.")

@@ -1,14 +1,13 @@
 """Figures of a joint fit."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from ..base.plots import band, canvas, colour, literal
-from ..base.report import group_of, quantile_cuts
-from ..numerics.arrays import Floats, Ints
+from ..numerics.arrays import Ints
 from . import predict
 from .cohort import Cohort
 from .posterior import Fitted
@@ -17,8 +16,6 @@ from .structure import Marker
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-_MOST_POINTS = 4_000
 
 
 def trajectories(fitted: Fitted, cohort: Cohort, m: int, chosen: Ints, ax: "Axes | None") -> "Figure":
@@ -71,19 +68,4 @@ def prediction(
     right.set_ylim(0, 1.02)
     right.set_ylabel(literal(ylabel), color=colour(1))
     right.spines["top"].set_visible(False)
-    return figure
-
-
-def scatter(x: Floats, residual: Floats, weights: Floats, xlabel: str, ylabel: str, ax: "Axes | None") -> "Figure":
-    """Draw residuals, with their means in ten groups."""
-    (figure, axes), known = canvas(ax), ~np.isnan(residual)
-    x, residual, weights = x[known], residual[known], weights[known]
-    shown = np.random.default_rng(0).permutation(len(x))[:_MOST_POINTS]
-    axes.plot(x[shown], residual[shown], ".", color=colour(0), alpha=0.3, markersize=5, markeredgewidth=0)
-    axes.axhline(0, color="0.4", linewidth=0.8)
-    group = group_of(x, quantile_cuts(x, weights, 10))
-    means: Any = (np.bincount(group, weights * values) / np.bincount(group, weights) for values in (x, residual))
-    axes.plot(*means, "o-", color=colour(1), markersize=4, label="Mean")
-    axes.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
-    axes.legend(frameon=False)
     return figure

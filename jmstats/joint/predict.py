@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy import special
 
-from ..base.estimates import Prediction
-from ..intake.errors import DataError
+from ..base.estimates import Prediction, crossed
+from ..intake.errors import DataError, read_times
 from ..intake.outcomes import Events
 from ..intake.table import Table
 from ..numerics.arrays import Floats, Ints, Timeline, same_time, sum_by
@@ -27,14 +26,6 @@ from .units import Units
 
 EVENT_LINKS = {"survival": "loglog", "cumulative_incidence": "logit", "cumulative_hazard": "log", "hazard": "log"}
 _UNITS_AT_ONCE = 100_000
-
-
-def read_times(times: ArrayLike, option: str = "times") -> Floats:
-    """Check one time or a list of them."""
-    values = np.atleast_1d(np.asarray(times, float))
-    if values.ndim != 1 or not len(values) or not np.isfinite(values).all() or (values < 0).any():
-        raise ValueError(f"{option} must be a time or a list of times, finite and not negative.")
-    return values
 
 
 def landmarks(cohort: Cohort, landmark: float | None) -> Floats:
@@ -151,12 +142,6 @@ def profiles(frame: pd.DataFrame, columns: list[str], labels: set[str], groups: 
     return table.take(np.unique(subject, return_index=True)[1], []).assign(values).complete(columns, "raise"), ids
 
 
-def long_index(ids: pd.Index, times: Floats) -> pd.MultiIndex:
-    """Label subjects by times, flattened."""
-    levels = [ids.get_level_values(i).repeat(len(times)) for i in range(ids.nlevels)]
-    return pd.MultiIndex.from_arrays([*levels, np.tile(times, len(ids))], names=[*ids.names, "time"])
-
-
 def baseline(fitted: Fitted, cause: int, times: Floats, cumulative: bool, spread: Uncertainty) -> Prediction:
     """Estimate the hazard of each stratum, where covariates and markers are all zero."""
     from_zero, structure = np.zeros(len(times)), fitted.structure
@@ -174,7 +159,7 @@ def baseline(fitted: Fitted, cause: int, times: Floats, cumulative: bool, spread
         levels = theta[own.gamma[0]] + np.r_[0, theta[own.levels]]
         return sum_by(stretch, np.exp(levels + basis @ theta[own.shape].T) * weights[:, None], len(times)).T
 
-    index = long_index(pd.Index(structure.strata, name=structure.strata_column), times)
+    index = crossed(pd.Index(structure.strata, name=structure.strata_column), pd.Index(times, name="time"))
     with np.errstate(all="ignore"):
         values, se = hazards(fitted.params), spread.through(hazards, fitted.params).se
     return Prediction.of(values, se, index.droplevel(0) if structure.strata == [None] else index, "log")

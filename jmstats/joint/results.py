@@ -9,9 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..base.exceptions import EstimationWarning
+from ..base.plots import residuals as residual_plot
 from ..base.report import Report
 from ..base.resampling import Seed
-from ..intake.errors import DataError, check_choice, few
+from ..intake.errors import check_choice, few
 from ..numerics.arrays import Floats, Ints
 from . import checks, plots, predict, residuals, shortcuts, tables
 from .cohort import ORDINARY
@@ -136,7 +137,8 @@ class JointMarkerEventResults(Forecasts):
         Parameters
         ----------
         by : str, optional
-            A column that groups the subjects, whose events are then also compared.
+            A column that groups the subjects, whose events are then also compared. One with many numbers is cut
+            into thirds.
 
         Returns
         -------
@@ -146,10 +148,8 @@ class JointMarkerEventResults(Forecasts):
         """
         model, groupings, ties = self.model, {}, {}
         if by is not None:
-            codes, labels = model._per_subject(by, "groups")
-            if len(labels) > 20:
-                raise DataError(f"by={by!r} has {len(labels):,} values, and the limit is 20. Cut it into groups first.")
-            groupings[by] = codes, [str(name) for name in labels]
+            codes, labels = model._groups(by)
+            groupings[str(labels.name)] = codes, [str(name) for name in labels]
         if model._has_ties:
             cohort = model._cohort
             as_ordinary = not cohort.protocol["drop"] and (cohort.role[cohort.tied] == ORDINARY).all()
@@ -214,14 +214,14 @@ class JointMarkerEventResults(Forecasts):
         own, rows, ylabel = structure.markers[m], cohort.markers[m].rows, f"{kind.capitalize()} residual"
         if kind != "martingale":
             values = pd.DataFrame(self.residuals(kind)).to_numpy()[cohort.visits.position[rows], m]
-            return plots.scatter(
+            return residual_plot(
                 cohort.time[rows], values, cohort.weights[cohort.subject[rows]], structure.time, ylabel, ax
             )
         # Given only what was known at entry, so that the outcome does not steer the horizontal axis.
         entry, start = cohort.events.entry, predict.on_grid(own, cohort, np.zeros(1))
         first = predict.trajectory(fitted, cohort.history(entry, strict=False), entry, start, None, False)[0]
         values = residuals.event_residuals(fitted, cohort, kind)[:, structure.cause_number(cause)]
-        return plots.scatter(first, values, cohort.weights, f"{own.label} at time 0, fitted", ylabel, ax)
+        return residual_plot(first, values, cohort.weights, f"{own.label} at time 0, fitted", ylabel, ax)
 
 
 def _squeezed(table: pd.DataFrame) -> pd.Series | pd.DataFrame:

@@ -9,15 +9,15 @@ from numpy.typing import ArrayLike
 
 from ..base.exceptions import NotAvailableError
 from ..base.resampling import Seed
+from ..intake.errors import read_times
 from ..intake.inverse import write_back, write_events
 from ..intake.outcomes import Events, Outcome
 from ..intake.table import Table
-from ..numerics.arrays import Floats, Ints, Mask, Timeline, expand, order_by, padded, run_starts
+from ..numerics.arrays import Floats, Ints, Mask, Timeline, expand, order_by, padded, repeat_subjects, run_starts
 from ..numerics.survival import Censoring
 from . import residuals, ties
 from .cohort import EITHER, POST_EVENT, Cohort, Path
 from .posterior import Fitted, Predictor
-from .predict import read_times
 from .reading import Reader
 from .structure import Structure
 
@@ -112,9 +112,7 @@ def _copies(cohort: Cohort, source: Ints, options: dict[str, Any]) -> Cohort:
             {options["groups"]: np.arange(len(source)) + 1, options["weights"]: np.ones(len(source))}
         )
     for name, path in cohort.paths.items():
-        sizes = np.bincount(path.subject, minlength=len(cohort))
-        owner, rank = expand(sizes[source])
-        rows = (np.cumsum(sizes) - sizes)[source][owner] + rank
+        owner, rows = repeat_subjects(path.subject, source)
         paths[name] = Path(Timeline.of(owner, path.time[rows]), path.values[rows])
     bare = cohort.keep_visits(np.zeros(len(cohort.time), bool))
     return replace(

@@ -35,6 +35,13 @@ def expand(counts: Ints) -> tuple[Ints, Ints]:
     return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
 
 
+def repeat_subjects(subject: Ints, copies: Ints) -> tuple[Ints, Ints]:
+    """Give each copy of a subject that subject's rows, which are sorted: return the copy and the row."""
+    first, last = np.searchsorted(subject, copies), np.searchsorted(subject, copies, "right")
+    copy, rank = expand(last - first)
+    return copy, first[copy] + rank
+
+
 def padded(first: Ints, count: Ints, spare: int = 0) -> tuple[Ints, Mask]:
     """Index runs of rows as a rectangle, with -1 in the padding, and mark what is not padding."""
     rank = np.arange(count.max(initial=0) + spare)

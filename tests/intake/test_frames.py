@@ -70,6 +70,7 @@ def test_the_data_are_not_changed_and_later_changes_do_not_reach_the_fit(example
 def test_names_and_labels_with_spaces_and_accents(example):
     data = example.data.rename(columns={"x": "\u00e2ge (ans)", "site": "\u00b5g"})
     data["\u00b5g"] = data["\u00b5g"].str.replace("o", "\u00f6 ")
+    data.loc[data["id"] == 4, "\u00b5g"] = data["\u00b5g"].str.normalize("NFD")
     assert example.fit(data, "Q('\u00e2ge (ans)') + \u00b5g").llf == pytest.approx(clean_fit(example).llf)
 
 
@@ -138,6 +139,9 @@ FAULTS = {
     "digits as text": (lambda d, e: d.assign(x=d["x"].astype(str)), "'x'.*text.*to_numeric"),
     "case": (lambda d, e: one_cell(d, "site", "North"), "'site'.*case.*'north'|'site'.*case.*'North'"),
     "spaces": (lambda d, e: one_cell(d, "site", "north "), "'site'.*spaces"),
+    "a closing stop": (lambda d, e: one_cell(d, "site", "north."), "'site'.*differ only"),
+    "full-width letters": (lambda d, e: one_cell(d, "site", "\uff4eorth"), "'site'.*differ only"),
+    "a trailing minus": (lambda d, e: d.assign(x=d["x"].abs().round(2).astype(str) + "-"), "'x'.*text"),
     "a question mark": (lambda d, e: one_cell(d, "site", "?"), "'site'.*missing value"),
     "dates": (lambda d, e: d.assign(**{e.times[0]: pd.Timestamp("2020-01-01")}), "dates.*Timedelta"),
     "dates as text": (lambda d, e: d.assign(**{e.times[0]: "01/02/2020"}), "dates.*to_datetime"),
@@ -186,6 +190,12 @@ def test_gap_lengths_where_times_belong(example):
     else:
         with pytest.raises(DataError, match="is above"):
             example.build(example.data.assign(right=example.data["right"] - example.data["left"]))
+
+
+@every_estimator
+def test_an_id_typed_only_once_is_not_a_reason_to_drop_rows(example):
+    with pytest.raises(DataError, match="id 'id' is missing in"):
+        example.build(example.data.assign(id=example.data["id"].mask(example.data.index % 5 == 1)), groups="id")
 
 
 @every_estimator
