@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..base.report import group_labels, group_of, quantile_cuts
-from ..intake.errors import DataError
+from ..base.report import MAX_GROUPS, group_labels, group_of, quantile_cuts
 from ..intake.outcomes import Events
 from ..intake.table import factorize
 from ..numerics import npmle
@@ -15,7 +14,6 @@ from ..numerics.arrays import Floats, Ints, weighted_quantile
 from .curves import Curves, map_curves
 from .rows import Rows
 
-MAX_GROUPS = 20
 # Above this many rows a comparison rounds the intervals outward to a grid of their quantiles, for speed.
 _EXACT_ROWS, _GRID = 2000, 300
 
@@ -36,12 +34,8 @@ class Comparison:
         model, rows = results.model, results.model._rows()
         structure, sample = model._structure, model._sample
         if by is not None:
-            codes, labels = model._per_subject(by, "groups")
-            if len(labels) > MAX_GROUPS and labels.dtype.kind not in "fi":
-                raise DataError(f"{by!r} has {len(labels):,} values. Merge them into at most {MAX_GROUPS} groups.")
-            group, labels = codes[sample.subject], labels.rename(by)
-            if len(labels) > 8 and labels.dtype.kind in "fi":
-                group, labels = _banded(labels.to_numpy()[group], sample.weights, by)
+            codes, labels = model._groups(by)
+            group = codes[sample.subject]
         elif rows.stratum is not None and len(structure.strata) <= MAX_GROUPS:
             group, labels = rows.stratum, pd.Index(structure.strata, name=structure.options["strata"])
         else:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..base.plots import canvas, colour, literal
-from ..base.report import group_of, quantile_cuts
+from ..base.plots import residuals as residual_plot
 from ..intake.errors import DataError
 from ..intake.outcomes import Events
 from ..numerics.arrays import Floats, weighted_quantile
@@ -17,8 +17,6 @@ from .comparison import Comparison, estimate
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-_MOST_POINTS = 5000
 
 
 def turnbull(curves: list[Steps], labels: pd.Index, start: float, ax: "Axes | None") -> "Figure":
@@ -62,26 +60,13 @@ def cox_snell(results: Any, ax: "Axes | None") -> "Figure":
 
 
 def martingale(results: Any, against: str, ax: "Axes | None") -> "Figure":
-    """Draw martingale residuals against a column, with their means and 95% intervals in up to eight groups."""
+    """Draw martingale residuals against a column."""
     model = results.model
     codes, labels = model._per_subject(against, "values")
     if labels.dtype.kind not in "fib":
         raise DataError(f"{against!r} must be numbers. For groups, use gof(by=) or plot_survival(by=).")
-    x, weights, (figure, axes) = labels.to_numpy(float)[codes], model._observed.weights, canvas(ax)
     y = residuals.residuals("martingale", *residuals.hazard_intervals(model._structure, model._sample, results._theta))
-    group = (
-        codes if len(labels) <= 8 else group_of(x, quantile_cuts(x, weights, int(np.clip(weights.sum() // 20, 2, 8))))
-    )
-    count = np.bincount(group, weights)
-    place, mean, square = (np.bincount(group, weights * v) / count for v in (x, y, y**2))
-    shown = slice(None, None, -(-len(x) // _MOST_POINTS))
-    axes.axhline(0, color="0.5", linewidth=0.8)
-    axes.plot(x[shown], y[shown], ".", color=colour(0), alpha=0.3, markeredgewidth=0)
-    half = 1.96 * np.sqrt(np.maximum(square - mean**2, 0) / np.maximum(count - 1, 1))
-    axes.errorbar(place, mean, half, fmt="o-", color=colour(1), markersize=4, label="Mean, with 95% interval")
-    axes.set(xlabel=literal(against), ylabel="Martingale residual")
-    axes.legend(frameon=False)
-    return figure
+    return residual_plot(labels.to_numpy(float)[codes], y, model._observed.weights, against, "Martingale residual", ax)
 
 
 def _last_time(curve: Steps) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ..base.estimates import crossed
 from ..intake.errors import DataError, check_choice
 from ..intake.outcomes import Events
 from ..intake.table import Table, as_frame
@@ -80,11 +81,7 @@ class Request:
 
     def crossed(self, labels: pd.Index) -> pd.Index:
         """Label each row's points in turn."""
-        if self.columns.name is None:
-            return labels
-        rows, points = np.divmod(np.arange(len(labels) * len(self.points)), len(self.points))
-        levels = [labels.get_level_values(level)[rows] for level in range(labels.nlevels)]
-        return pd.MultiIndex.from_arrays([*levels, self.columns[points]])
+        return labels if self.columns.name is None else crossed(labels, self.columns)
 
     def evaluate(self, curves: Curves) -> Jet:
         """Return the quantity for each row and point."""

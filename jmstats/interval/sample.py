@@ -66,7 +66,8 @@ def read(options: dict[str, Any], scope: Scope, frame: pd.DataFrame) -> Table:
 def select(options: dict[str, Any], scope: Scope, table: Table) -> Sample:
     """Drop, check and order the rows."""
     outcome, missing = Outcome.parse(options["formula"], scope), options["missing"]
-    table = table.without_empty_rows().complete([options["groups"]], missing)
+    table = table.without_empty_rows()
+    _ = table.subjects  # a row with no id is refused before any is dropped
     table = table.weighted(options["weights"], missing)[0]
     table = table.lacking(outcome.missing(table), "outcome", missing).complete(covariates(options, scope), missing)
     if len(table) == 0:

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ..intake.errors import read_times
 from ..intake.inverse import write_events
 from ..intake.outcomes import Events, Outcome
-from ..numerics.arrays import Floats, expand, run_starts, weighted_quantile
+from ..numerics.arrays import Floats, expand, repeat_subjects, run_starts, weighted_quantile
 from ..numerics.survival import Censoring
 from .curves import by_row
 from .sample import Sample
@@ -48,9 +49,8 @@ def cohort(
 def _schedule(visits: ArrayLike, outcome: Outcome) -> Floats:
     if outcome.kind != "Interval":
         raise ValueError("visits= needs an Interval(left, right) outcome, which can hold the intervals.")
-    times = np.asarray(visits, float)
-    if times.ndim != 1 or not np.isfinite(times).all() or (times < 0).any() or not (times > 0).any():
-        raise ValueError("visits must be a list of finite times, none negative and at least one after 0.")
+    if not (times := read_times(visits, "visits")).any():
+        raise ValueError("visits must have a time after 0.")
     return np.unique(times)
 
 
@@ -58,10 +58,7 @@ def _unweighted(sample: Sample, weights: str | None) -> Sample:
     """Repeat each subject as often as its weight says, under new ids."""
     if weights is None or (sample.weights == 1).all():
         return sample
-    source = expand(sample.weights[sample.last].astype(int))[0]
-    sizes = np.bincount(sample.subject)
-    subject, rank = expand(sizes[source])
-    rows = (np.cumsum(sizes) - sizes)[source][subject] + rank
+    subject, rows = repeat_subjects(sample.subject, expand(sample.weights[sample.last].astype(int))[0])
     ids = {} if sample.table.groups is None else {sample.table.groups: subject + 1}
     ones = np.ones(len(rows))
     return replace(
