@@ -17,9 +17,13 @@ def require_same_observations(fits: Mapping[Any, Any]) -> None:
     (first, reference), *others = fits.items()
     for name, fit in others:
         if differing := differences(reference._described().signature, fit._described().signature):
+            counts = (
+                f"{kind} ({' against '.join(f'{f._fit.signature.get(kind, [0])[0]:,.0f}' for f in (reference, fit))})"
+                for kind in differing
+            )
             raise ValueError(
                 f"The likelihoods of {first!r} and {name!r} are not of the same observations: they differ in their "
-                f"{' and '.join(differing)} ({reference.nobs:,} and {fit.nobs:,} subjects). Fit both to the same "
+                f"{' and '.join(counts)}. Fit both to the same "
                 "rows, with the same outcome on the same scale."
             )
 

@@ -137,6 +137,10 @@ class FollowUpModel(GenericLikelihoodModel, Generic[Results]):  # type: ignore[m
         """Fingerprint each kind of observation that the likelihood is of."""
         raise NotImplementedError
 
+    def _lacks(self, other: Any) -> str | None:
+        """Name a part of another model of the same observations that is no special case of this one's."""
+        raise NotImplementedError
+
     def _endog_exog(self) -> tuple[Floats, Floats]:
         """Return the outcome and the design of the main formula, for the rows in use."""
         raise NotImplementedError

@@ -51,14 +51,26 @@ def forest(table: pd.DataFrame, xlabel: str, ax: "Axes | None") -> "Figure":
     figure, axes = canvas(ax, (6.4, 1.1 + 0.32 * len(table)))
     rows = np.arange(len(table))
     ratio, low, high = (table[column].to_numpy() for column in ("estimate", "ci_lower", "ci_upper"))
-    shown = (low > 0) & np.isfinite(high)
+    shown = ~np.isnan(ratio)
+    # One very wide interval would hide all the others, so the axis stops at a hundredfold and arrows carry on.
+    span = np.r_[1, ratio[shown]].clip(1e-4, 1e4)
+    limits = min(span.min() / 2, 0.01), max(span.max() * 2, 100)
     axes.axvline(1, color="0.6", linewidth=0.8)
-    axes.hlines(rows[shown], low[shown], high[shown], color=colour(0))
-    axes.plot(ratio[shown], rows[shown], "s", color=colour(0), markersize=5)
+    axes.hlines(rows[shown], low[shown].clip(*limits), high[shown].clip(*limits), color=colour(0))
+    for at, drawn, marker in (
+        (ratio, ratio == ratio.clip(*limits), "s"),
+        (low, low < limits[0], "<"),
+        (high, high > limits[1], ">"),
+    ):
+        axes.plot(at[shown & drawn].clip(*limits), rows[shown & drawn], marker, color=colour(0), markersize=5)
     axes.set(xscale="log", xlabel=xlabel, ylim=(len(table) - 0.4, -0.6))
     axes.set_yticks(rows, [literal(label) for label in table.index])
     decades = np.ptp(np.log10(axes.get_xlim()))
-    locator = ticker.LogLocator(subs=(1, 2, 5) if decades < 3 else (1,)) if decades > 1 else ticker.MaxNLocator(5)
+    locator = (
+        ticker.LogLocator(subs=(1, 2, 5) if decades < 3 else (1,))
+        if decades > 1
+        else ticker.MaxNLocator(5, steps=[1, 2, 5])
+    )
     axes.xaxis.set(major_locator=locator, major_formatter="{x:g}", minor_locator=ticker.NullLocator())
     text = [
         f"{r:#.3g} ({a:#.3g} to {b:#.3g})" if ok else "not determined" for r, a, b, ok in zip(ratio, low, high, shown)

@@ -1,14 +1,16 @@
 """The base of every estimator's results: estimates, tests, the summary, resampling and saving."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from os import PathLike
+from typing import IO, TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import special
 from statsmodels.base.model import GenericLikelihoodModelResults
+from statsmodels.iolib.smpickle import save_pickle
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from ..intake.errors import few
@@ -98,7 +100,8 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
         if ratio is not None:
             with np.errstate(over="ignore"):
                 table.insert(4, ratio, np.exp(table["coef"]))
-                table[["ci_lower", "ci_upper"]] = np.exp(table[["ci_lower", "ci_upper"]])
+                for end in ("lower", "upper"):
+                    table[f"{ratio}_{end}"] = np.exp(table.pop(f"ci_{end}"))
         return table
 
     def _described(self) -> Fit:
@@ -193,13 +196,17 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
         values = np.column_stack([self.params, self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)])
         return pd.DataFrame(values, self._names, ["estimate", "se", "z", "pvalue", "ci_lower", "ci_upper"])
 
-    def summary(self, *, title: str | None = None, alpha: float = 0.05) -> Summary:
+    def summary(
+        self, *, title: str | None = None, labels: Mapping[str, str] | None = None, alpha: float = 0.05
+    ) -> Summary:
         """Summarise the fit.
 
         Parameters
         ----------
         title : str, optional
             Replaces the name of the model.
+        labels : dict, optional
+            New labels for rows, such as ``{"C(arm)[T.2]": "Chemotherapy"}``.
         alpha : float
             Intervals have level ``1 - alpha``.
 
@@ -223,7 +230,26 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
         if "integration_error" in fit.details:
             facts["Integration error"] = f"{fit.details['integration_error']:.1g}"
         notes = [*(f"Warning: {caution}" for caution in self._cautions()), *(fit.conventions or [])]
-        return Summary(title or self._title, facts, self._parts(alpha), notes, alpha)
+        parts = self._parts(alpha)
+        if unknown := set(labels or ()).difference(*(table.index for table in parts.values())):
+            raise ValueError(f"The summary has no rows {few(sorted(unknown))}.")
+        for name, table in parts.items():
+            # Where the optimiser happened to stop is no estimate, and must not be copied into a paper.
+            table.loc[(table["se"].isna() & bool(self.undetermined)).to_numpy()] = np.nan
+            parts[name] = table.rename(index=labels or {})
+        return Summary(title or self._title, facts, parts, notes, alpha)
+
+    def hazard_ratios(self, *, alpha: float = 0.05) -> pd.DataFrame:
+        """Return each effect's hazard ratio, with its ``1 - alpha`` interval. One that is undetermined is NaN."""
+        if (kind := self._ratios()[0]) != "Hazard ratio":
+            raise NotAvailableError(f"The effects of this model are {kind.lower()}s. See summary().frames.")
+        return self._ratio_table(alpha)
+
+    def _ratio_table(self, alpha: float) -> pd.DataFrame:
+        where = self._ratios()[1]
+        table = self._derive(lambda params: np.exp(params[where]), self._names[where], "log").summary_frame(alpha)
+        table.loc[self._spread.undetermined[where]] = np.nan
+        return table
 
     # Tests.
 
@@ -275,6 +301,8 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
             raise ValueError("A likelihood ratio ignores sandwich standard errors. Use wald_test.")
         if not (self.converged and restricted.converged):
             raise ValueError("Both fits must have converged.")
+        if part := self.model._lacks(restricted.model):
+            raise ValueError(f"restricted is not nested in this fit, because of its {part}. Use jmstats.compare.")
         statistic, df = 2 * (self.llf - restricted.llf), self.df_modelwc - restricted.df_modelwc
         if df <= 0 or statistic < -0.05:
             raise ValueError("restricted is not nested in this fit: it has as many parameters, or a higher likelihood.")
@@ -334,14 +362,14 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
         return found
 
     def plot_forest(
-        self, names: Sequence[str] | None = None, *, alpha: float = 0.05, ax: "Axes | None" = None
+        self, names: Sequence[str] | Mapping[str, str] | None = None, *, alpha: float = 0.05, ax: "Axes | None" = None
     ) -> "Figure":
         """Draw the covariate effects as ratios, with their intervals.
 
         Parameters
         ----------
-        names : list of str, optional
-            The parameters to show. By default, all that are log ratios.
+        names : list or dict of str, optional
+            The parameters to show, or a label for each of them. By default, all that are log ratios.
         alpha : float
             Intervals have level ``1 - alpha``.
         ax : Axes, optional
@@ -350,21 +378,34 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
         -------
         Figure
         """
-        kind, where = self._ratios()
-        table = self.summary_frame(alpha)[["estimate", "ci_lower", "ci_upper"]].iloc[where]
+        table = self._ratio_table(alpha)
         table = table if names is None else table.loc[list(names)]
         if table.empty:
             raise NotAvailableError("The model has no covariate effects to draw.")
-        with np.errstate(over="ignore"):
-            return plots.forest(table.apply(np.exp), f"{kind} ({100 * (1 - alpha):g}% interval)", ax)
+        table = table.rename(index=names) if isinstance(names, Mapping) else table
+        return plots.forest(table, f"{self._ratios()[0]} ({100 * (1 - alpha):g}% interval)", ax)
 
     # Saving.
 
+    def save(self, fname: str | PathLike[str] | IO[bytes], remove_data: bool = False) -> None:
+        """Write the results to a file, which `jmstats.load` opens in this release and in later ones.
+
+        Parameters
+        ----------
+        fname : path or file
+        remove_data : bool
+            Leave the data out of the file. These results keep theirs.
+        """
+        save_pickle(self._without_data() if remove_data else self, fname)
+
     def remove_data(self) -> None:
         """Forget every row of data. Estimates, the summary, comparisons and predictions for new data still work."""
+        self.__dict__ = vars(self._without_data())
+
+    def _without_data(self) -> Any:
         details = {name: value for name, value in self._fit.details.items() if not isinstance(value, np.ndarray)}
         fit = replace(self._described(), clusters=None, details=details)
-        self.__dict__ = vars(type(self.model)(self.model._recipe)._results_of(fit))
+        return type(self.model)(self.model._recipe)._results_of(fit)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return saving.restore, (saving.to_record(self.model, self._described()),)

@@ -64,19 +64,15 @@ class Summary(summary.Summary):  # type: ignore[misc]
     ) -> None:
         super().__init__()
         self.title, self.facts, self.frames, self.notes = title, dict(facts), dict(frames), list(notes)
-        headings = {
-            "se": "std err",
-            "pvalue": "P>|z|",
-            "ci_lower": f"[{alpha / 2:g}",
-            "ci_upper": f"{1 - alpha / 2:g}]",
-        }
+        ends = {"lower": f"[{alpha / 2:g}", "upper": f"{1 - alpha / 2:g}]"}
+        headings = {"se": "std err", "pvalue": "P>|z|", **ends}
         formats: dict[str, Callable[[float], str]] = {
             "pvalue": pvalue,
             "z": lambda z: "-" if np.isnan(z) else f"{z:.2f}",
         }
         self._cells = {
             name: [
-                ["", *(headings.get(column, column) for column in frame.columns)],
+                ["", *(headings.get(column.rpartition("_")[2], column) for column in frame.columns)],
                 *(
                     [str(label), *(formats.get(column, number)(x) for column, x in zip(frame.columns, row))]
                     for label, row in zip(frame.index, frame.to_numpy(float))

@@ -37,6 +37,14 @@ _PROVIDED: dict[str, Any] = {
     "np": np,
     "C": Factor,
 }
+_FROM_R = {
+    **{name: f"Use the option {name}=." for name in ("strata", "offset")},
+    **{name: f"Write np.{name}()." for name in ("log", "log2", "log10", "log1p", "exp", "sqrt")},
+    **dict.fromkeys(("factor", "relevel"), "Write C(x), or C(x, Treatment(reference))."),
+    "cluster": "Use fit(cov_type='cluster', cov_kwds={'groups': column}).",
+    "poly": "Write x + I(x ** 2), or ns(x, 2).",
+    "cbind": "Write Interval(left, right).",
+}
 
 
 def split_formula(formula: str) -> tuple[str, str]:
@@ -143,7 +151,9 @@ class Scope:
                 if callable(function) and name not in OUTCOMES and function is not getattr(patsy.builtins, name, None):
                     scope.names[name] = function
                 elif name not in (*_PROVIDED, *OUTCOMES) and not hasattr(builtins, name):
-                    raise ValueError(f"{code!r} calls {name}(), which is not defined.")
+                    raise ValueError(f"{code!r} calls {name}(), which is not defined. {_FROM_R.get(name, '')}".strip())
+            if any(isinstance(node, ast.BitXor) for node in ast.walk(parse(code))):
+                raise ValueError(f"{code!r} uses ^, which is not a power in Python. Write **.")
             for name in found.values:
                 value, column = namespace.get(name), known.get(unicodedata.normalize("NFKC", name))
                 owner = next((key for key, frame in frames.items() if _is_column(value, frame)), None)

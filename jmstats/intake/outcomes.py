@@ -198,7 +198,9 @@ class Outcome:
                 table.refuse(
                     np.array([value not in (0, 1) for value in found])[codes],
                     f"The status {status!r} holds {few(found)}, so it is not boolean or 0/1",
-                    f"Say what is meant: Surv(..., {status} == {found[-1]!r}) for one event, or "
+                    "If it is the right end of an interval, write Interval(left, right)."
+                    if len(found) > 12
+                    else f"Say what is meant: Surv(..., {status} == {found[-1]!r}) for one event, or "
                     f"Surv(..., {status}, censored={found[0]!r}) to make every other value a cause.",
                 )
             return np.array(found, int)[codes] - 1

@@ -1,6 +1,7 @@
 """The methods of a fitted joint model that predict, and that validate predictions."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from ..base.estimates import Prediction, crossed
 from ..base.exceptions import EstimationWarning
 from ..base.resampling import Seed
 from ..base.results import FollowUpResults
+from ..base.standardize import standardized
 from ..intake.errors import DataError, check_choice, few, read_times
 from ..intake.table import as_frame
 from ..numerics.arrays import Floats
@@ -162,6 +164,57 @@ class Forecasts(FollowUpResults):
         at, options = read_times(times), {"landmark": landmark, "cause": cause, "marker": marker}
         ids, values, se, link = self._predict(new, which, at, self._spread, event_data=event_data, **options)
         return Prediction.of(values, se, crossed(ids, pd.Index(at, name="time")), link)
+
+    def standardize(
+        self,
+        column: str | None = None,
+        values: Sequence[Any] | None = None,
+        *,
+        which: str = "survival",
+        times: ArrayLike,
+        landmark: float = 0.0,
+        reference: Any = None,
+        cause: Any = None,
+    ) -> Prediction:
+        """Average survival over the sample and over all marker trajectories, with a column set to each value in turn.
+
+        A hazard ratio compares subjects whose markers are equal. This gives the overall effect, which includes
+        the part that goes through the markers. Covariates that change are held at their first values.
+
+        Parameters
+        ----------
+        column : str, optional
+            The covariate or the strata to set. By default everyone is left as observed.
+        values : list, optional
+            What to set it to. By default, each value that it takes, if there are at most 20.
+        which : {"survival", "cumulative_incidence"}
+        times : list of float
+        landmark : float
+            Average over those who would survive to this time.
+        reference : optional
+            A value of the column. If given, the result is each other value's difference from it.
+        cause : label, optional
+            Needed for the cumulative incidence under competing causes.
+
+        Returns
+        -------
+        Prediction
+            A row for each value and time. Standard errors take the sample's other covariates as fixed.
+        """
+        check_choice("which", which, ("survival", "cumulative_incidence")[cause is not None :])
+        cohort, names, at = self.model._cohort, self.model._reader.covariates, read_times(times)
+        number = None if which == "survival" else self.model._structure.cause_number(cause)
+        table = cohort.at(np.arange(len(cohort)), np.zeros(len(cohort)), names, inclusive=True)
+
+        def average(columns: Mapping[str, Any]) -> tuple[Floats, Floats]:
+            held = replace(cohort, subjects=table.assign(columns), paths={})
+            risk, gradient = predict.population_event(
+                self._fitted, held, read_times(landmark, "landmark")[0], at, number
+            )
+            return (1 - risk, -gradient) if which == "survival" else (risk, gradient)
+
+        setting, points = (column, values, reference), pd.Index(at, name="time")
+        return standardized(average, table, names, setting, points, predict.EVENT_LINKS[which], self._spread)
 
     def baseline_hazard(
         self, times: ArrayLike, *, cause: Any = None, cumulative: bool = False, alpha: float = 0.05

@@ -287,6 +287,15 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
         fresh = {key: (other._recipe.learned or {})[key] for key in ("post", "mixture")}
         return type(self)(replace(other._recipe, learned=(self._recipe.learned or {}) | fresh), other._frames)
 
+    def _lacks(self, other: "JointMarkerEvent") -> str | None:
+        own, theirs = self._structure, other._structure
+        if not all(a.baseline.holds(b.baseline) for a, b in zip(own.causes, theirs.causes)):
+            return "baseline"
+        for a, b in zip(own.markers, theirs.markers):
+            if not set(b.associations) <= set(a.associations) or (b.associations and a.lag != b.lag):
+                return "association"
+        return None
+
     def _endog_exog(self) -> tuple[Floats, Floats]:
         cohort = self._cohort
         measured = cohort.markers[0]

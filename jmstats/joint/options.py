@@ -65,7 +65,7 @@ def _marker(marker: dict[str, Any]) -> dict[str, Any]:
             or "|" in marker[option].partition("(")[0]
             or not parse_terms(marker[option])
         ):
-            raise ValueError(f"{option} is a right-hand side with at least one term, such as '~ 1' or '~ time'.")
+            raise ValueError(f"{option} is a right-hand side, such as '~ time', with no '| id': that is groups=.")
     kinds = _listed(marker["association"])
     for kind in kinds:
         check_choice("association", kind, ASSOCIATIONS)

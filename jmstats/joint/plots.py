@@ -58,14 +58,16 @@ def prediction(
 ) -> "Figure":
     """Draw a subject's marker up to the landmark, and its predicted event curve after it."""
     (figure, axes), measured = canvas(ax), history.markers[m]
-    band(axes, past.index.get_level_values("time"), past, colour(0))
+    band(axes, past.index.get_level_values("time"), past, colour(0), "Marker: its band covers the subject's effects")
     axes.plot(history.time[measured.rows], measured.nearest, "o", color=colour(0), markersize=5)
     axes.axvline(landmark, color="0.5", linewidth=0.8, linestyle="--")
     axes.set_xlabel(literal(history.time_name))
     axes.set_ylabel(literal(marker.label), color=colour(0))
     right = axes.twinx()
-    band(right, future.index.get_level_values("time"), future, colour(1))
+    band(right, future.index.get_level_values("time"), future, colour(1), "Prediction: its band covers the parameters")
     right.set_ylim(0, 1.02)
     right.set_ylabel(literal(ylabel), color=colour(1))
     right.spines["top"].set_visible(False)
+    lines = [axes.lines[0], right.lines[0]]
+    axes.legend(handles=lines, frameon=False, fontsize=8, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return figure

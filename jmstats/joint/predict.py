@@ -106,6 +106,22 @@ def event(
     return values, gradients
 
 
+def population_event(
+    fitted: Fitted, cohort: Cohort, landmark: float, times: Floats, cause: int | None
+) -> tuple[Floats, Floats]:
+    """Average the risk after a landmark over subjects whose markers are unknown, with its gradient."""
+    start, share = np.zeros(len(cohort)), cohort.weights / cohort.weights.sum()
+    unmeasured, at = cohort.keep_visits(np.zeros(len(cohort.time), bool)), np.r_[landmark, np.maximum(times, landmark)]
+
+    def mean(which: str, at: Floats) -> tuple[Floats, Floats]:
+        values, gradients = event(fitted, unmeasured, start, at, which, cause, 1)
+        return share @ values, np.einsum("n,ntp->tp", share, gradients)
+
+    (risk, slope), (alive, rise) = mean("cumulative_incidence", at), mean("survival", at[:1])
+    later = (risk[1:] - risk[0]) / alive
+    return later, (slope[1:] - slope[0] - later[:, None] * rise) / alive
+
+
 def on_grid(marker: Marker, cohort: Cohort, times: Floats) -> Predictor:
     """Evaluate a marker's designs for each subject at each time."""
     subject = np.repeat(np.arange(len(cohort)), len(times))

@@ -31,7 +31,7 @@ def parts(results: Any, alpha: float) -> dict[str, pd.DataFrame]:
             structure.layout.names[j].removeprefix(f"assoc[{cause.name}]").removeprefix("assoc") for j in cause.linked
         ]
         labels = [*structure.event.names[1:], *(f"assoc{link}" for link in links)]
-        tables[f"Event{of} (log hazard ratios)"] = results._coefficients(where, labels, alpha, "HR")
+        tables[f"Event{of} (log hazard ratios, at equal markers)"] = results._coefficients(where, labels, alpha, "HR")
         tables[f"Baseline hazard{of} ({cause.baseline.kind}{_knots(cause)})"] = _baseline(
             results, structure, cause, alpha
         )

@@ -39,6 +39,13 @@ class Baseline:
         """The times at which the hazard is not smooth."""
         return np.array([*self.knots, *(self.span if self.kind == "spline" else ())], float)
 
+    def holds(self, other: "Baseline") -> bool:
+        """Tell whether another baseline, of these kinds or of the interval model's, is a special case of this one."""
+        if other.kind == "exponential" or (other.kind == "piecewise" and not other.knots):
+            return self.kind not in ("lognormal", "loglogistic")
+        wider = {"gompertz": "spline", "weibull": "gengamma", "lognormal": "gengamma", "gamma": "gengamma"}
+        return self.kind in (other.kind, wider.get(other.kind)) and set(other.knots) <= set(self.knots)
+
     def basis(self, t: Floats) -> Floats:
         """Evaluate the basis, which takes a new last axis."""
         t = np.asarray(t, float)[..., None]

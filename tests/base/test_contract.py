@@ -227,3 +227,30 @@ def test_an_undetermined_parameter_leaves_the_other_tests_alone():
     assert fit.wald_test("x = 0").statistic == pytest.approx(expected.tvalues["x"] ** 2, rel=1e-4)
     assert np.isnan(fit.wald_test("spared[T.True] = 0").pvalue)
     assert np.isnan(fit.t_test("spared[T.True] = x").pvalue)
+    shown = fit.summary(labels={"x": "Age"}).frames["Covariates (log hazard ratios)"]
+    assert shown.loc["spared[T.True]"].isna().all()
+    assert fit.hazard_ratios().loc["spared[T.True]"].isna().all()
+    assert shown.loc["Age", ["HR", "HR_lower", "HR_upper"]].tolist() == pytest.approx(
+        fit.hazard_ratios().loc["x"].drop("se")
+    )
+
+
+@pytest.mark.parametrize(
+    ("which", "larger", "smaller", "part"),
+    [
+        (1, {"baseline": "lognormal", "effect": "aft"}, {"baseline": "exponential", "effect": "aft"}, "baseline"),
+        (1, {"baseline": "gengamma", "effect": "aft"}, {"baseline": "weibull"}, None),
+        (1, {"baseline": "weibull", "effect": "po"}, {"baseline": "exponential"}, "effect"),
+        (2, {"knots": [2, 4]}, {"knots": [3]}, "knots"),
+        (2, {"knots": [2, 4]}, {"knots": [4]}, None),
+        (3, {"baseline": "spline", "knots": 3}, {"baseline": "weibull"}, "baseline"),
+        (3, {"association": ["value", "slope"]}, {"association": "area"}, "association"),
+    ],
+)
+def test_a_likelihood_ratio_needs_nested_models(which, larger, smaller, part):
+    fit, other = (EXAMPLES[which].fit(terms="x", **options) for options in (larger, smaller))
+    if part is None:
+        assert fit.compare_lr_test(other)[0] == pytest.approx(2 * (fit.llf - other.llf))
+    else:
+        with pytest.raises(ValueError, match=f"not nested.*{part}"):
+            fit.compare_lr_test(other)

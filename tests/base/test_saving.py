@@ -45,6 +45,7 @@ def test_results_open_and_predict_in_a_fresh_process(tmp_path):
         fit = example.fit(terms=f"{TERMS} + capped(x) + I(x > -cut)", eval_env={"capped": capped, "cut": cut})
         expected.append(example.predict(fit, example.data[:3]).to_numpy().tolist())
         fit.save(tmp_path / f"{i}.pickle", remove_data=bool(i % 2))
+        assert fit.model.nobs == fit.nobs
     script = (
         "import json, sys, jmstats; from tests.estimators import EXAMPLES\n"
         "fits = [jmstats.load(f'{sys.argv[1]}/{i}.pickle') for i in range(4)]\n"

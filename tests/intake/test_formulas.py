@@ -98,6 +98,14 @@ def test_a_missing_status_is_missing_and_not_censored():
 
 
 @pytest.mark.parametrize(
+    ("terms", "remedy"), [("I(age ^ 2)", "Write \\*\\*"), ("strata(sex)", "strata="), ("log(age)", "np.log")]
+)
+def test_habits_from_r_get_their_remedy(terms, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        fit(f"Surv(followup, died) ~ {terms}")
+
+
+@pytest.mark.parametrize(
     ("outcome", "error", "message"),
     [
         ("Surv(followup, died + 1)", jmstats.DataError, r"holds 1, 2.*== 2.*censored=1"),

@@ -97,6 +97,21 @@ def test_population_trajectory():
     )
 
 
+@pytest.mark.parametrize("cause", [None, "dead"])
+def test_standardising_averages_the_predictions_for_unmeasured_subjects(cause):
+    fit, which = fitted(cause is not None), "survival" if cause is None else "cumulative_incidence"
+    people = DATA.drop_duplicates("id").assign(y=np.nan, arm=1)
+    alive = fit.predict(people, times=2, landmark=0)[2]
+    later = fit.predict(people, which, times=6, landmark=2, cause=cause)[6]
+    found = fit.standardize("arm", [1], which=which, times=6, landmark=2, cause=cause)
+    assert found.predicted.item() == pytest.approx(alive @ later / alive.sum(), abs=1e-4)
+    alone = fit.standardize("x", [0.5], which=which, times=6, landmark=2, cause=cause).se.item()
+    each = fit.get_prediction(
+        people.assign(x=0.5, arm=people["id"] % 2)[:2], which, times=6, landmark=2, cause=cause
+    ).se
+    assert 0.6 * each.min() < alone < each.max()
+
+
 def test_covariates_after_the_landmark_are_not_seen():
     spells = start_stop(DATA)
     fit = model(DATA[["id", "t", "y"]], event_data=spells, event_formula="Surv(start, stop, died) ~ dose").fit()
