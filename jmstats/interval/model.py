@@ -199,6 +199,17 @@ class IntervalRegression(FollowUpModel[IntervalResults]):
             "event times": fingerprint(weights, outcomes.entry, outcomes.end, outcomes.right, at_risk, outcomes.left)
         }
 
+    def _lacks(self, other: "IntervalRegression") -> str | None:
+        baseline, effects = other._structure.baseline, {self._options["effect"], other._options["effect"]}
+        if not self._structure.baseline.holds(baseline):
+            return "baseline"
+        alike = {"exponential": {"ph", "aft"}, "weibull": {"ph", "aft"}, "loglogistic": {"aft", "po"}}
+        return (
+            "effect"
+            if len(other._structure.effects) and len(effects) > 1 and effects != alike.get(baseline.kind)
+            else None
+        )
+
     def _endog_exog(self) -> tuple[Floats, Floats]:
         events = self._sample.events
         return np.c_[events.left, events.right], self._structure.design.matrix(self._sample.table)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from ..base.exceptions import EstimationWarning
-from ..intake.columns import clean
+from ..intake.columns import clean, label
 from ..intake.errors import DataError, check_choice, counted, few
 from ..intake.expressions import Factor, Scope, caller_namespace, factor_codes
 from ..intake.table import Table, as_frame, factorize
@@ -137,7 +137,7 @@ def turnbull(
     results = TurnbullResults(curves, labels, np.array(nobs), rows.table.dropped)
     if not results.converged:
         warnings.warn("Turnbull's estimate did not reach the maximum: do not use it.", ConvergenceWarning, stacklevel=2)
-    if emptied := [label for label, curve in zip(labels, curves) if np.isinf(curve.rise[:-1]).any()]:
+    if emptied := [name for name, curve in zip(labels, curves) if np.isinf(curve.rise[:-1]).any()]:
         message = (
             f"The curve of {few(emptied)} falls to 0 before all its subjects have entered, as the few at risk then "
             "all had the event. Read it from a later time, with landmark=."
@@ -155,6 +155,7 @@ def _groups(formula: str, scope: Scope, table: Table) -> tuple[Ints, pd.Index]:
         if np.shape(value) != (len(table),):
             raise DataError(f"{code!r} does not give one value for each row, so it cannot define groups.")
         own, labels = factorize(clean(pd.Series(value), code, labels=True))
+        labels = labels.map(label)
         table.refuse(own < 0, f"{code!r} is undefined", "Give every row a group.")
         levels[code], codes = (own, labels), factorize(codes * len(labels) + own)[0]
         if codes.max() >= MAX_GROUPS:

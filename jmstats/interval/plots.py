@@ -88,5 +88,10 @@ def _boxed(axes: Any, times: Floats, one: Floats, other: Floats, shade: str, **s
 
 def _survival_axes(axes: Any, start: float, last: float, title: object) -> None:
     given = f", given survival to {start:.3g}" if start else ""
-    axes.set(xlim=(start, last if last > start else None), ylim=(0, 1.02), xlabel="Time", ylabel=f"Survival{given}")
+    axes.set(
+        xlim=(start, last + 0.02 * (last - start) if last > start else None),
+        ylim=(0, 1.02),
+        xlabel="Time",
+        ylabel=f"Survival{given}",
+    )
     axes.legend(title=literal(title) or None, frameon=False)

@@ -1,6 +1,6 @@
 """A fitted model of an event time: its summary, predictions, residuals and checks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from ..base.estimates import Prediction
 from ..base.report import Report, group_labels
 from ..base.resampling import Seed
 from ..base.results import FollowUpResults
-from ..intake.errors import check_choice, few
-from ..intake.table import Table
+from ..base.standardize import standardized
+from ..intake.errors import check_choice
 from ..numerics.arrays import Floats, Ints
 from ..numerics.uncertainty import Uncertainty
 from . import checks, plots, predict, residuals, shortcuts
@@ -121,32 +121,12 @@ class IntervalResults(FollowUpResults):
         names = covariates(structure.options, structure.design.scope)
         table = sample.table.take(predict.rows_in_force(sample, landmark), names)
 
-        def average(rows: Table) -> tuple[Floats, Floats]:
-            return predict.average(
-                request, structure.form, self._theta, structure.rows(rows), sample.weights[sample.last]
-            )
+        def average(columns: Mapping[str, Any]) -> tuple[Floats, Floats]:
+            rows = structure.rows(table.assign(columns))
+            return predict.average(request, structure.form, self._theta, rows, sample.weights[sample.last])
 
-        def at(value: Any) -> tuple[Floats, Floats]:
-            one = Table.read(pd.DataFrame({column: [value]}), [column], [column]).complete([column], "raise")
-            return average(table.assign(one.take(np.zeros(len(table), int)).columns))
-
-        if column is None:
-            if values is not None or reference is not None:
-                raise ValueError("values= and reference= need the column that they belong to.")
-            found, index = [average(table)], request.columns
-        else:
-            if column not in names:
-                raise ValueError(f"The model does not use a column {column!r}. It uses {few(names, 12) or 'none'}.")
-            chosen = table.labels(column)[1] if values is None else list(values)
-            if values is None and len(chosen) > 20:
-                raise ValueError(f"{column!r} takes {len(chosen):,} values. Name the ones to compare in values=.")
-            if not (values := [value for value in chosen if value != reference]):
-                raise ValueError("values must hold something other than the reference.")
-            found, index = [at(value) for value in values], request.crossed(pd.Index(values, name=column))
-        base = (0.0, 0.0) if reference is None else at(reference)
-        means, gradients = (np.concatenate([pair[i] - base[i] for pair in found]) for i in (0, 1))
-        link = request.link if reference is None else "identity"
-        return Prediction.of(means, self._theta_spread.along(gradients).se, index, link)
+        setting = column, values, reference
+        return standardized(average, table, names, setting, request.columns, request.link, self._theta_spread)
 
     def residuals(self, kind: str = "martingale") -> pd.Series:
         """Return a residual for each subject, which allows for what is not known of its event time.
