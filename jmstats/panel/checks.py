@@ -8,7 +8,6 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from ..base.report import Report, group_labels, group_of, quantile_cuts
-from ..intake.errors import DataError
 from ..numerics.arrays import Floats, Ints, Mask, expand, sum_by, weighted_quantile
 from ..numerics.likelihood import Evaluation
 from ..numerics.parallel import map_blocks
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 
 # The chi-square distribution needs about this many expected events behind each degree of freedom.
 _LEAST = 5.0
-_MOST_GROUPS = 12
 _THIRDS = 3
 _ADVICE = {
     "pearson": "The pairs of states do not follow the model across gap lengths. Look for a missing move, "
@@ -64,8 +62,8 @@ def gof(model: "PanelMarkov", params: Floats, by: Any) -> Report:
         "markov": (~sample.first[steps.row - 1] & (origin != sample.latest[steps.row - 2]))[None],
     }
     if by is not None:
-        codes, labels = _groups(model, by)
-        tables["group"] = codes[steps.subject], labels
+        codes, labels = model._groups(by)
+        tables["group"] = codes[steps.subject], labels.tolist()
         wider["groups"] = codes[steps.subject] == np.arange(1, len(labels))[:, None]
     elif structure.columns("move"):
         tables["fitted risk"] = _risk(model, params, steps, origin, weights), ["low", "middle", "high"]
@@ -122,17 +120,6 @@ def _steps(model: "PanelMarkov") -> Steps:
     passed = group_of(sample.time[held - 1], cuts * (1 - 2e-9 * np.sign(cuts)))
     gap, rank = expand(np.maximum(group_of(sample.time[held], cuts) - passed, 0))
     return unforeseen(build_steps(sample, model._structure, (held[gap], cuts[passed[gap] + rank])), model._structure)
-
-
-def _groups(model: "PanelMarkov", by: Any) -> tuple[Ints, list[Any]]:
-    codes, labels = model._per_subject(by, "groups")
-    if len(labels) <= _MOST_GROUPS:
-        return codes, labels.tolist()
-    if labels.dtype.kind not in "if":
-        raise DataError(f"by= has {len(labels):,} groups, and the limit is {_MOST_GROUPS}. Merge some.")
-    values = labels.to_numpy(float)[codes]
-    cuts = quantile_cuts(values, model._sample.weights, _THIRDS)
-    return group_of(values, cuts), group_labels(cuts)
 
 
 def _risk(model: "PanelMarkov", params: Floats, steps: Steps, origin: Ints, weights: Floats) -> Ints:

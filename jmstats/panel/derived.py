@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from ..base.exceptions import NotAvailableError
 from ..base.results import FollowUpResults
-from ..numerics.arrays import Floats
+from ..intake.errors import few
+from ..numerics.arrays import Floats, Ints
 from . import predict
 from .quantities import Course, advance
 
@@ -195,7 +196,7 @@ class DerivedQuantities(FollowUpResults):
             subjects, rows = predict.observed(model, state, covariates)
             subjects, note = predict.pooled(subjects, model._sample.row_weights[rows]), "averaged over the sample"
         else:
-            stack, note = predict.profile(model, covariates, "move")
+            stack, note = self._profile(covariates, "move")
             if state is None:
                 state = model.states[0]
                 note = f"from {state} {note}".strip()
@@ -214,15 +215,33 @@ class DerivedQuantities(FollowUpResults):
         structure, graph = self.model._structure, self.model._graph
         if not graph.confused.any():
             raise NotAvailableError("The model has no misclassification, so every state is recorded as it is.")
-        stack, note = predict.profile(self.model, covariates, "error")
+        stack, note = self._profile(covariates, "error")
 
         def matrix(params: Floats) -> Floats:
             return structure.recording(structure.predictors(params, stack, "error"))[:, :, 0]
 
         return self._present(matrix, [graph.index("true"), graph.index("recorded")], "logit", note, ci, alpha)
 
+    def _effects(self, role: str) -> Ints:
+        """Return the parameters of a role's covariates."""
+        structure = self.model._structure
+        span = structure.spans[role]
+        own = np.unique(structure.parameter[(structure.predictor >= span.start) & (structure.predictor < span.stop)])
+        return own[[not structure.layout.terms[j].endswith(".Intercept") for j in own]].astype(int)
+
+    def _profile(self, covariates: Any, role: str) -> tuple[Floats, str]:
+        if covariates is None:
+            terms, unsure = self.model._structure.layout.terms, self._spread.undetermined
+            loose = [self._names[j] for j in self._effects(role) if unsure[j] and not terms[j].endswith(".piece")]
+            if loose:
+                raise ValueError(
+                    f"The data do not determine {few(loose)}, so results at the mean covariates would be arbitrary. "
+                    "Give a profile with covariates=."
+                )
+        return predict.profile(self.model, covariates, role)
+
     def _course(self, covariates: Any, start: float) -> tuple[Callable[[Floats], Course], str]:
-        structure, (stack, note) = self.model._structure, predict.profile(self.model, covariates, "move")
+        structure, (stack, note) = self.model._structure, self._profile(covariates, "move")
         if not np.isfinite(start):
             raise ValueError(f"start must be a finite time, not {start!r}.")
         graph = structure.graph

@@ -257,6 +257,14 @@ class PanelMarkov(FollowUpModel[PanelMarkovResults]):
             signature["times of visits"] = fingerprint(weights[ends], length * rows.unscheduled[ends])
         return signature
 
+    def _lacks(self, other: "PanelMarkov") -> str | None:
+        if not set(other._structure.knots) <= set(self._structure.knots):
+            return "knots"
+        own, theirs = self._graph, other._graph
+        if not set(theirs.pairs(theirs.moves)) <= set(own.pairs(own.moves)):
+            return "transitions"
+        return None if set(theirs.pairs(theirs.errors)) <= set(own.pairs(own.errors)) else "misclassification"
+
     def _endog_exog(self) -> tuple[Floats, Floats]:
         rows, own = self._sample, self._structure
         part = own.parts[0]

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..base.plots import band, canvas, colour, literal
-from ..base.report import group_of, quantile_cuts
-from ..numerics.arrays import Floats, sum_by
+from ..base.plots import canvas, colour, literal
+from ..numerics.arrays import Floats
 from .graph import Graph
 
 if TYPE_CHECKING:
@@ -75,19 +74,3 @@ def _places(graph: Graph) -> Floats:
     for members, height in ((graph.absorbing, -0.9), (~graph.absorbing, 0.0)):
         place[members] = [(x - (members.sum() - 1) / 2, height) for x in range(members.sum())] or np.empty((0, 2))
     return place
-
-
-def residuals(time: Floats, values: Floats, weights: Floats, label: str, name: str, ax: "Axes | None") -> "Figure":
-    """Draw residuals against time, with their local mean and its 95% interval."""
-    figure, axes = canvas(ax)
-    shown = slice(None, None, max(len(time) // 5000, 1))
-    axes.axhline(0, color="0.6", linewidth=0.8)
-    axes.plot(time[shown], values[shown], ".", color="0.55", markersize=2.5, alpha=0.5)
-    group = group_of(time, quantile_cuts(time, weights, int(np.clip(weights.sum() // 100, 2, 12))))
-    count, at, mean, square = (sum_by(group, weights * x, group.max() + 1) for x in (1, time, values, values**2))
-    half = 1.96 * np.sqrt(square) / count
-    frame = pd.DataFrame({"estimate": mean / count, "ci_lower": mean / count - half, "ci_upper": mean / count + half})
-    band(axes, at / count, frame, colour(1), "local mean, 95% interval")
-    axes.set(xlabel=literal(name), ylabel=label)
-    axes.legend(frameon=False)
-    return figure

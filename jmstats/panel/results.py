@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..base.estimates import Prediction
+from ..base import plots as common_plots
+from ..base.estimates import Prediction, crossed
 from ..base.exceptions import NotAvailableError
 from ..base.report import Report, group_labels
 from ..base.resampling import Seed
@@ -30,11 +31,6 @@ class PanelMarkovResults(DerivedQuantities):
     """
 
     _title = "Multi-state Markov model for panel data"
-
-    def hazard_ratios(self, *, alpha: float = 0.05) -> pd.DataFrame:
-        """Return each covariate's hazard ratio on each move, with its ``1 - alpha`` interval."""
-        where = self._ratios()[1]
-        return self._derive(lambda p: np.exp(p[where]), self._names[where], "log").summary_frame(alpha)
 
     def predict(
         self,
@@ -79,13 +75,7 @@ class PanelMarkovResults(DerivedQuantities):
     ) -> Prediction:
         """Return what `predict` does, with standard errors; ``summary_frame()`` adds intervals."""
         function, rows, columns = predict.prediction(self.model, new, which, times, landmark, state)
-        across, down = np.tile(np.arange(len(columns)), len(rows)), np.repeat(np.arange(len(rows)), len(columns))
-        levels = [
-            axis.get_level_values(level)[at]
-            for axis, at in ((rows, down), (columns, across))
-            for level in range(axis.nlevels)
-        ]
-        return self._derive(function, pd.MultiIndex.from_arrays(levels), "logit")
+        return self._derive(function, crossed(rows, columns), "logit")
 
     def true_states(self) -> pd.DataFrame:
         """Infer the true state at each row, from all of its subject's records.
@@ -178,7 +168,8 @@ class PanelMarkovResults(DerivedQuantities):
     def plot_states(self, covariates: Any = None, *, start: float = 0.0, ax: "Axes | None" = None) -> "Figure":
         """Draw the states and moves with the intensities of `qmatrix`, and return the figure."""
         graph, note = self.model._graph, predict.profile(self.model, covariates, "move")[1]
-        when = f"from time {start:g}" * bool(len(self.model._structure.knots))
+        knots = self.model._structure.knots
+        when = f"time {group_labels(knots)[np.searchsorted(knots, start, 'right')]}" * bool(len(knots))
         caption = ", ".join(filter(None, ["Intensities", when, note]))
         return plots.states(graph, self.qmatrix(covariates, start=start).to_numpy()[graph.moves], caption, ax)
 
@@ -189,15 +180,8 @@ class PanelMarkovResults(DerivedQuantities):
         rows = np.flatnonzero(~np.isnan(values))
         if len(rows) == 0:
             raise NotAvailableError(f"No row has a {kind} residual.")
-        labels = f"{kind.capitalize()} residual", f"{self.model._options['time']} at the start of the gap"
-        return plots.residuals(sample.time[rows - 1], values[rows], sample.row_weights[rows], *labels, ax)
-
-    def _effects(self, role: str) -> Ints:
-        """Return the parameters of a role's covariates."""
-        structure = self.model._structure
-        span = structure.spans[role]
-        own = np.unique(structure.parameter[(structure.predictor >= span.start) & (structure.predictor < span.stop)])
-        return own[[not structure.layout.terms[j].endswith(".Intercept") for j in own]].astype(int)
+        labels = f"{self.model._options['time']} at the start of the gap", f"{kind.capitalize()} residual"
+        return common_plots.residuals(sample.time[rows - 1], values[rows], sample.row_weights[rows], *labels, ax)
 
     def _ratios(self) -> tuple[str, Ints]:
         return "Hazard ratio", self._effects("move")

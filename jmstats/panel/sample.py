@@ -119,7 +119,9 @@ def records(table: Table, formula: str, scope: Scope, graph: Graph) -> Ints:
 def select(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph) -> Sample:
     """Drop, order and check the rows."""
     time, missing = options["time"], options["missing"]
-    table = table.without_empty_rows().complete([options["groups"], time], missing)
+    table = table.without_empty_rows()
+    _ = table.subjects  # a missing id is refused: merged cells of a spreadsheet would otherwise lose most rows
+    table = table.complete([time], missing)
     table, weights = table.weighted(options["weights"], missing)
     if len(table) == 0:
         raise DataError("No rows are left: they are all empty, or of weight 0.")

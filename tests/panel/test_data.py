@@ -89,6 +89,7 @@ ONE_WAY = {1: [2, 4], 2: [3, 4], 3: [4]}
         (history([0, 1, 2], [1, 99, 2], e=[0, 0, 1]).query("id == 77"), {"exact_times": "e"}, "may or may not"),
         (history([0, 1], [1, 2]), {"exact_times": "exact"}, r"'exact' is missing.*id 77"),
         (DATA.assign(t=DATA.groupby("id").t.diff().fillna(0)), {}, "gap lengths"),
+        (DATA.assign(id=DATA.id.mask(LAST)), {}, "id .* is missing"),
         (DATA.drop_duplicates("id"), {}, "no gap"),
         (DATA, {**HIDDEN, "initial": {3: 1.0}}, "no probability"),
         (DATA, {"transitions": {i: [i + 1] for i in range(10_000)}}, "limits are 30 states"),

@@ -143,5 +143,16 @@ def test_other_optimisers_sandwiches_and_the_bootstrap():
     assert model.fit(cov_type="HC0").bse.iloc[0] == pytest.approx(fit.bse.iloc[0], 0.2)
     assert fit.bootstrap(12, rng=0).bse.iloc[0] == pytest.approx(fit.bse.iloc[0], 0.6)
     assert build(data).fit().compare_lr_test(fit)[2] == 7
+    with pytest.raises(ValueError, match="its knots"):
+        quiet_fit(build(data)).compare_lr_test(quiet_fit(build(data, "state ~ 1", knots=[3])))
     with pytest.raises(ValueError, match="exactly timed"):
         jmstats.compare({"exact": fit, "at visits": quiet_fit(build(data, "state ~ 1", exact_states=[]))})
+
+
+def test_an_undetermined_effect_calls_for_a_profile():
+    data = cohort(200, 0)
+    spared = data.groupby("id").state.transform("last").ne(4) & (data.id % 5 == 0)
+    fit = quiet_fit(build(data.assign(spared=1.0 * spared), "state ~ 1", transition_formulas={(3, 4): "~ spared"}))
+    with pytest.raises(ValueError, match="Give a profile"):
+        fit.pmatrix(1)
+    assert fit.qmatrix({"spared": 0}, ci=True)["se"].notna().all()
