@@ -75,7 +75,7 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
         if not self.converged:
             return [
                 f"The fit did not converge in {self._fit.iterations} iterations: do not use these estimates. "
-                "Raise maxiter, or simplify the model."
+                "If that was maxiter, raise it. Otherwise the data may have no best fit: simplify the model."
             ]
         if not self.undetermined:
             return []

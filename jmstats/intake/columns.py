@@ -134,6 +134,8 @@ def _refuse_disguised(column: pd.Categorical, name: str) -> None:
             f"each subject's start: {since} / pd.Timedelta(days=365.25)."
         )
     digits = np.array([bool(_NUMBER.fullmatch(str(v))) for v in values], bool)
+    if all(str(v)[0] in "<>=\u2264\u2265" for v in np.array(values, object)[digits]) and digits.sum() <= 3:
+        return  # bands, such as <50 and >=50
     if counts[digits].sum() > counts.sum() / 2 or (digits.sum() >= 5 and digits.mean() > 0.25):
         unreadable = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").isna().to_numpy()
         odd = [v for v, bad in zip(values, unreadable) if bad]

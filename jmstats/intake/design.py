@@ -108,6 +108,11 @@ class Design:
         return out.T
 
     def _values(self, code: str, factor: dict[str, Any], table: Table) -> Floats | Ints:
+        for column, seen in factor.get("compared", {}).items():
+            codes, found = table.labels(column)
+            new = [name for name in found if name not in seen]
+            unseen = np.array([*(name in new for name in found), False])[codes]
+            table.refuse(unseen, f"{column!r} has the new level {few(new)}", f"The model knows {few(seen, 12)}.")
         value, is_factor = _evaluate(code, self.scope, table, factor["states"], None)
         if "levels" not in factor:
             if is_factor and not (isinstance(value.values, np.ndarray) and value.values.dtype == bool):
@@ -117,8 +122,8 @@ class Design:
         known = {level: i for i, level in enumerate(factor["levels"])}
         lookup = np.array([*(known.get(_level(v), -1) for v in distinct), -1])
         if (unknown := lookup[codes] < 0).any():
-            new = few(distinct[lookup[:-1] < 0]) or "a missing value"
-            table.refuse(unknown, f"{code!r} has the new level {new}", f"The model knows {few(known, 12)}.")
+            level = few(distinct[lookup[:-1] < 0]) or "a missing value"
+            table.refuse(unknown, f"{code!r} has the new level {level}", f"The model knows {few(known, 12)}.")
         return lookup[codes]
 
 
@@ -192,7 +197,10 @@ def _learn_factor(
     if not categorical:
         rows = _finite(code, factor.values, table)
     if scope.column(code) is None:
-        _refuse_row_dependence(code, scope, table, record["states"], factor.values)
+        refuse_row_dependence(code, scope, table, record["states"], factor.values)
+        # A comparison such as I(sex == "f") would take any new spelling for the other group.
+        compared = () if code.startswith("C(") else scope.labels([code])
+        record["compared"] = {column: table.labels(column)[1] for column in compared}
     if categorical:
         boolean = isinstance(factor.values, np.ndarray) and factor.values.dtype == bool
         found = [False, True] if boolean else factorize(factor.values)[1]
@@ -204,7 +212,7 @@ def _learn_factor(
     return record, _Sample(code, np.zeros((1, width)), width)
 
 
-def _refuse_row_dependence(code: str, scope: Scope, table: Table, states: Any, values: Any) -> None:
+def refuse_row_dependence(code: str, scope: Scope, table: Table, states: Any, values: Any) -> None:
     """Refuse a term such as ``I(t - t.mean())``, which would mean something else on new rows."""
     raw = values.codes if isinstance(values, pd.Categorical) else np.reshape(values, (len(table), -1))[:, 0]
     for row in {int(raw.argmin()), int(raw.argmax())}:

@@ -44,6 +44,7 @@ def write_back(scope: Scope, table: Table, wanted: Mapping[str, Any]) -> Table:
         ):
             raise ValueError(
                 f"Simulated values of {code!r} cannot be written back into {scope.used([code])}. "
+                "It has no inverse, or none for some values, as a square root has none below 0. "
                 "Compute it as a column of its own, and name that column in the formula."
             )
     return table

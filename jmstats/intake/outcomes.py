@@ -129,7 +129,7 @@ class Outcome:
         return np.logical_or.reduce(list(absent.values()))
 
     def causes(self, table: Table) -> list[Any]:
-        """Return the labels of the causes, or ``[None]`` when there is only the one event."""
+        """Return the labels of the causes, or ``[None]`` if the event has no label."""
         if (censored := self.censored) is None:
             return [None]
         found = [label(value) for value in factorize(self._column("status", table))[1]]
@@ -138,8 +138,7 @@ class Outcome:
                 f"{self.codes['status']!r} is never {few(censored)}: its values are {few(found)}. "
                 "Name the one that means censored, or write censored=[] if nobody was."
             )
-        causes = [value for value in found if value not in censored]
-        return causes if len(causes) > 1 else [None]
+        return [value for value in found if value not in censored] or [None]
 
     def events(self, table: Table, causes: list[Any]) -> Events:
         """Read and check rows that are not `missing`."""
@@ -166,7 +165,7 @@ class Outcome:
         """Return the two ends of an ``Interval``, with open ends infinite."""
         left, right = (as_numbers(self._column(role, table), self.codes[role]) for role in ("left", "right"))
         left, right = np.where(np.isnan(left), -np.inf, left), np.where(np.isnan(right), np.inf, right)
-        right = np.where(same_time(left, right), left, right)
+        right = np.where(same_time(left, right, 1e-14), left, right)
         names = f"{self.codes['left']!r} is above {self.codes['right']!r}"
         table.refuse((left > right) | (left == np.inf), names, "Swap or correct them; an open end is NaN or inf.")
         return left, right

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..numerics.arrays import Floats, Ints, Mask
+from ..numerics.arrays import Floats, Ints, Mask, run_starts
 from .columns import Column, as_numbers, clean, is_missing, label
 from .errors import DataError, check_choice, counted, few, no_such_column
 
@@ -177,16 +177,15 @@ class Table:
     def refuse_gap_lengths(self, time: str) -> None:
         """Refuse a time column that looks like the time since the previous row, with rows in the caller's order."""
         subject, ids = self.subjects
-        t, same = self.numbers(time), subject[1:] == subject[:-1]
-        if (~same).sum() + 1 != len(ids):
-            return
-        later = subject[1:][same]
-        long = np.bincount(subject) >= 3
-        unsorted = np.bincount(later, np.diff(t)[same] <= 0, len(ids)) > 0
-        start = np.empty(len(ids))
-        start[subject[::-1]] = t[::-1]
+        order = np.argsort(subject, kind="stable")
+        t, owner = self.numbers(time)[order], subject[order]
+        first, rows = run_starts(owner), np.bincount(subject)
+        later, step = owner[~first], np.diff(t)[~first[1:]]
+        # Repeated measurements share a time too, but not every one after the first.
+        level = (np.bincount(later, step != 0, len(ids)) == 1) & (rows >= 4)
+        unsorted, long = (np.bincount(later, step < 0, len(ids)) > 0) | level, rows >= 3
         # Shuffled rows are out of order too, but do not all begin with their smallest time.
-        starts_lowest = np.bincount(later, t[1:][same] <= start[later], len(ids)) == 0
+        starts_lowest = np.bincount(later, t[~first] <= t[first][later], len(ids)) == 0
         if long.sum() >= 10 and starts_lowest[long].mean() > 0.95 and unsorted[long].mean() > 0.5:
             self.refuse(
                 unsorted[subject],

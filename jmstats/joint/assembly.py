@@ -53,7 +53,7 @@ class Probes:
     """Extra features that widen a model for score tests, each (features, rows), with parameters after its own.
 
     `hazard` adds to each cause's log hazard, and `modifier` multiplies each association; both take subjects and
-    times. `visits` adds to each marker's mean. The time integral is also split at `breaks`, and at each entry.
+    times. `visits` adds to each marker's mean. The time integral is also split at `breaks`.
     """
 
     hazard: Callable[[Ints, Floats], Floats] = _nothing
@@ -91,7 +91,7 @@ class Assembly:
         first, second, offset = map(np.array, zip(*self._products))
         mix = linalg.block_diag(units.mix(structure), np.eye(self.size - len(structure.layout)))
         self.coefficients = Coefficients(first, second, offset, mix)
-        self._breaks, self._own_breaks = self._find_breaks(np.flatnonzero(cohort.events.entry * (probes is not None)))
+        self._breaks, self._own_breaks = self._find_breaks()
 
     # Coefficients.
 
@@ -177,7 +177,9 @@ class Assembly:
 
     # Hazards.
 
-    def _find_breaks(self, entrants: Ints) -> tuple[Floats, Timeline]:
+    def _find_breaks(self) -> tuple[Floats, Timeline]:
+        # With a break at entry, errors in the hazard before it cancel against those in the chance of reaching it.
+        entrants = np.flatnonzero(self.cohort.events.entry)
         structure, time = self.structure, self.structure.time
         common = [self.probes.breaks, structure.event.breaks(time), *(c.baseline.breaks for c in structure.causes)]
         own = [self.cohort.changes(structure.hazard_columns), (entrants, self.cohort.events.entry[entrants])]

@@ -19,7 +19,7 @@ _TIME_GROUPS, _RISK_GROUPS = 5, 4
 _ADVICE = {
     "baseline shape": "The baseline's shape does not fit. Try baseline='spline', and rank them with compare().",
     "events by": "The hazard differs between groups. Add the covariate, a curve in one, or another association.",
-    "constant association": "The association drifts. Add 'slope', or time in both association_formula and event_formula.",
+    "constant association": "The association drifts. Add 'slope', or time in association_formula and event_formula.",
     "marker mean": "The trajectory's shape does not fit. Try a spline of time in the marker's formula.",
     "normal residuals": "The errors are not normal. Transform the marker, or use fit(cov_type='HC0').",
     "ties are": "Tied measurements do not follow the pre-event model. Check the protocol; see tie_order='after'.",

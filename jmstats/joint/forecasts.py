@@ -40,7 +40,7 @@ class Forecasts(FollowUpResults):
     def _new_cohort(self, data: Any, event_data: Any, history: bool) -> Cohort:
         reader, structure = replace(self.model._reader, history=history), self.model._structure
         frames = {name: as_frame(f) for name, f in (("data", data), ("event_data", event_data)) if f is not None}
-        return build_cohort(reader, reader.read(frames, structure.label_columns), [c.name for c in structure.causes])[0]
+        return build_cohort(reader, reader.read(frames, structure.label_columns), structure.cause_labels)[0]
 
     def _history(self, new: Any, event_data: Any, landmark: float | None) -> tuple[Cohort, Floats]:
         """Return the subjects to predict for, as known at their landmarks."""

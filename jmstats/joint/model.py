@@ -173,7 +173,10 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
 
     @cached_property
     def _reader(self) -> Reader:
-        return Reader(self._options, self._scope)
+        learned = self._recipe.learned
+        return Reader(
+            self._options, self._scope, learned["responses"] if learned else [{} for _ in self._options["markers"]]
+        )
 
     @property
     def _cohort(self) -> Cohort:
@@ -187,7 +190,8 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
         return build_cohort(self._reader, tables, None if learned is None else learned["causes"])
 
     def _learn(self) -> dict[str, Any]:
-        return structure.learn(self._options, self._scope, self._cohort, self._sample[1], self._reader.covariates)
+        learned = structure.learn(self._options, self._scope, self._cohort, self._sample[1], self._reader.covariates)
+        return {**learned, "responses": self._reader.states}
 
     def _arrange(self, learned: dict[str, Any]) -> structure.Structure:
         return structure.Structure(self._options, self._scope, learned)
@@ -197,6 +201,15 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
         return Assembly(self._structure, self._cohort, Units.of(self._structure, self._cohort))
 
     def _observe(self) -> Observed:
+        for marker in self._structure.markers:
+            if (
+                set(marker.associations) - {"shared"}
+                and self._options["time"] in marker.fixed.label_columns | marker.random.label_columns
+            ):
+                raise ValueError(
+                    "The hazard needs the trajectory between visits, so time cannot be a factor. "
+                    "Use a spline such as ns(), or association='shared'."
+                )
         cohort, assembly = self._cohort, self._assembly
         if self._options["baseline"] == "weibull":
             remedy = "A Weibull has no finite density there: give an interval, or use another baseline."

@@ -117,7 +117,7 @@ class Expectations:
     def event_counts(self, params: Floats, cuts: Floats) -> tuple[Floats, Floats]:
         """Return the events and the integrated hazards since entry, each by subject, cause and period.
 
-        The time integral must be split at `cuts` and at entry. An event in an interval is shared among periods.
+        The time integral must be split at `cuts`. An event in an interval is shared among periods.
         """
         causes, periods, entry = len(self.assembly.structure.causes), len(cuts) + 1, self.assembly.cohort.events.entry
 

@@ -10,15 +10,20 @@ from ..intake.errors import few, no_such_column
 from ..intake.expressions import Scope, factor_codes, split_formula
 from ..intake.outcomes import Outcome
 from ..intake.table import Table
+from ..intake.transforms import State
 from .options import TIE_ORDERS
 
 
 @dataclass(frozen=True)
 class Reader:
-    """Knows which columns a model needs. With `history`, as for prediction, it needs no outcome or protocol."""
+    """Knows which columns a model needs. With `history`, as for prediction, it needs no outcome or protocol.
+
+    `states` holds what the transforms on each marker's left-hand side have learned, or are about to.
+    """
 
     options: dict[str, Any]
     scope: Scope
+    states: list[dict[int, State]]
     history: bool = False
 
     @cached_property

@@ -4,7 +4,6 @@ import numpy as np
 from scipy import special
 
 from ..numerics.arrays import Floats, Mask
-from .assembly import Probes
 from .cohort import EITHER, ORDINARY, Cohort
 from .posterior import Expectations, Fitted, Predictor
 
@@ -42,5 +41,5 @@ def prob_before(fitted: Fitted) -> float:
 
 def event_residuals(fitted: Fitted, cohort: Cohort, kind: str) -> Floats:
     """Return each subject's martingale or Cox-Snell residual for each cause."""
-    events, hazards = fitted.given(cohort, probes=Probes()).event_counts(fitted.params, np.empty(0))
+    events, hazards = fitted.given(cohort).event_counts(fitted.params, np.empty(0))
     return (hazards if kind == "cox_snell" else events - hazards)[:, :, 0]

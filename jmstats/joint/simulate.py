@@ -62,7 +62,7 @@ def simulate(
             drawn, subject, time, rng.random(len(end)) < _share(observed, events.exact, events.observed)
         )
     spells, spell_subject, start = _spells(reader, structure, cohort, drawn, tables, set(cohort.paths) - set(at_visits))
-    recorded = outcome.events(spells, [c.name for c in structure.causes]).take(np.roll(run_starts(spell_subject), -1))
+    recorded = outcome.events(spells, structure.cause_labels).take(np.roll(run_starts(spell_subject), -1))
 
     # A measurement at an exact event is as common as it was; follow-up goes on past events only if it did.
     exact_ties = np.isin(np.arange(len(observed)), observed.subject[observed.tied])
@@ -215,7 +215,7 @@ def _spells(
     examples = people.take(stated[np.linspace(0, len(stated) - 1, len(subject)).astype(int)], outcome.columns)
     table = cohort.at(subject, start, cohort.subjects.columns, inclusive=True)
     table = table.assign({name: examples.columns[name] for name in outcome.columns})
-    return write_events(outcome, table, events, [cause.name for cause in structure.causes]), subject, start
+    return write_events(outcome, table, events, structure.cause_labels), subject, start
 
 
 def _draw_marker(

@@ -102,9 +102,9 @@ class Structure:
         entries = [f"chol[{names[i]},{names[j]}]" for i, j in zip(self.chol_row, self.chol_column)]
         self.chol = layout.add("re.", entries)
         self.odds = layout.add("tie.", ["logit_before"] * (learned["mixture"] and self.prob_before is None))
-        self.causes = [
-            self._cause(name, Baseline(**record)) for name, record in zip(learned["causes"], learned["baselines"])
-        ]
+        self.cause_labels = learned["causes"]
+        called = self.cause_labels if len(self.cause_labels) > 1 else [None]
+        self.causes = [self._cause(name, Baseline(**record)) for name, record in zip(called, learned["baselines"])]
 
     def _marker(self, given: dict[str, Any], designs: dict[str, Design], record: Any, scope: Scope) -> Marker:
         name, family, layout = given["name"], FAMILIES[given["family"]], self.layout
@@ -184,7 +184,7 @@ class Structure:
 
     def cause_number(self, cause: Any) -> int:
         """Find a cause by its name, which may be left out when there is only one."""
-        return _find("cause", cause, [c.name for c in self.causes])
+        return _find("cause", cause, self.cause_labels)
 
     def marker_number(self, marker: Any) -> int:
         """Find a marker by its name, which may be left out when there is only one."""

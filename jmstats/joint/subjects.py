@@ -171,7 +171,7 @@ class _Spells:
         if not learning or len(present) == len(self.causes):
             return events, self.causes
         cause = np.where(events.observed, np.searchsorted(present, events.cause), -1)
-        return replace(events, cause=cause), [self.causes[c] for c in present] if len(present) > 1 else [None]
+        return replace(events, cause=cause), [self.causes[c] for c in present] or [None]
 
 
 def _scatter(values: Column, where: Ints, count: int) -> Column:

@@ -96,8 +96,8 @@ def cautions(details: dict[str, Any]) -> list[str]:
     ]
     if not details["integration_shift"] < 0.05:
         said.append(
-            f"Integration over the random effects is not accurate: between the two finest rules the log-likelihood "
+            f"Integration is not accurate: between the two finest rules the log-likelihood "
             f"moved by {details['integration_error']:.2g}, and estimates by up to {details['integration_shift']:.2g} "
-            "standard errors. Use fewer random effects."
+            "standard errors. Use fewer random effects, or functions of time that are smooth, also at 0."
         )
     return said

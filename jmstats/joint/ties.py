@@ -26,7 +26,9 @@ _LATE = {"drop": "dropped", "keep": "kept in the ordinary marker model", "model"
 
 def classify(time: Floats, events: Events) -> tuple[Mask, Mask]:
     """Tell which times are tied with the event on their row, and which are later than it or than censoring."""
-    at_left, at_right = same_time(time, events.left), same_time(time, events.right)
+    # Times that were once stored in single precision, as Stata does by default, carry its rounding error.
+    tolerance = 1.2e-7 if any((t.astype(np.float32) == t).all() for t in (time, events.left)) else 1e-9
+    at_left, at_right = same_time(time, events.left, tolerance), same_time(time, events.right, tolerance)
     past_left = (time > events.left) & ~at_left
     inside = past_left & (time < events.right) & ~at_right
     tied = events.observed & np.where(events.exact, at_left, inside)
@@ -76,19 +78,28 @@ def describe(protocol: dict[str, int], options: dict[str, Any]) -> list[str]:
     return lines
 
 
-def refuse_other_clock(visits: Table, subject: Ints, time: Floats, events: Events, name: str) -> None:
-    """Refuse visits that stop in step with follow-up but on another scale, as days do beside years."""
-    last = np.zeros(len(events.left))
+def refuse_other_clock(visits: Table, subject: Ints, time: Floats, events: Events, options: dict[str, Any]) -> None:
+    """Refuse visits that stop in step with follow-up, but on another scale or from another origin."""
+    last, name = np.zeros(len(events.left)), options["time"]
     last[subject] = time
     used = (last > 0) & (events.end > 0)
-    if used.sum() < 10 or np.ptp(last[used]) == 0 or np.ptp(events.end[used]) == 0:
+    if used.sum() < 10:
         return
-    ratio = last[used] / events.end[used]
-    apart = np.quantile(ratio, 0.98) < 0.2 or np.quantile(ratio, 0.1) > 3
-    if apart and np.corrcoef(last[used], events.end[used])[0, 1] > 0.5:
+    last, entry, end = last[used], events.entry[used], events.end[used]
+
+    def in_step(followed: Floats) -> bool:
+        return bool(np.ptp(last) and np.ptp(followed) and np.corrcoef(last, followed)[0, 1] > 0.5)
+
+    if np.mean(last < entry) > 0.9 and in_step(end - entry):
+        problem = f"{name!r} seems to count from entry, unlike the event times: visits end before entry"
+        visits.refuse(used[subject], problem, "Add the entry time to it.")
+    low, high = np.quantile(last / end, [0.1, 0.98])
+    # A short spell of visits is possible, but a trajectory fifty times as long cannot be what was meant.
+    stretched = high < 0.02 and any(set(marker["association"]) - {"shared"} for marker in options["markers"])
+    if stretched or ((high < 0.3 or low > 3) and in_step(end)):
         visits.refuse(
             used[subject],
             f"{name!r} and the event times look like clocks in different units: the last visit is typically "
-            f"{np.median(ratio):.3g} times the follow-up,",
-            "Put both in one unit, from one origin.",
+            f"{np.median(last / end):.3g} times the follow-up,",
+            "Put both in one unit, from one origin." + " If they are, use association='shared'." * bool(stretched),
         )

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ..intake.columns import as_numbers, clean, is_missing
+from ..intake.design import refuse_row_dependence
 from ..intake.outcomes import Outcome
 from ..intake.table import Table
-from ..numerics.arrays import Ints, Mask
+from ..numerics.arrays import Floats, Ints, Mask
 from .cohort import DROPPED, ORDINARY, Cohort, Measurements
 from .reading import Reader
 from .ties import assign_roles, refuse_other_clock
@@ -33,7 +34,7 @@ def measure(reader: Reader, cohort: Cohort, subject: Ints) -> Cohort:
     role, tied = np.full(len(visits), ORDINARY), np.zeros(len(visits), bool)
     protocol: dict[str, int] = {}
     if not reader.history:
-        refuse_other_clock(visits, subject, time, cohort.events, name)
+        refuse_other_clock(visits, subject, time, cohort.events, options)
         role, tied, protocol = assign_roles(visits, time, cohort.events.take(subject), options)
         row = np.empty(len(visits.index), int)
         row[visits.position] = np.arange(len(visits))
@@ -43,7 +44,7 @@ def measure(reader: Reader, cohort: Cohort, subject: Ints) -> Cohort:
             needed = role[row[visits.position]] != ORDINARY
             visits = visits.lacking(needed & is_missing(visits.columns[column]), column, missing)
         subject, time, role, tied = (values[row[visits.position]] for values in (subject, time, role, tied))
-    markers = [_measurements(reader, r, m["family"], visits) for r, m in zip(reader.responses, options["markers"])]
+    markers = [_measurements(reader, m, visits, cohort.weights[subject]) for m in range(len(reader.responses))]
     return replace(
         cohort, visits=visits, subject=subject, time=time, role=role, tied=tied, markers=markers, protocol=protocol
     )
@@ -56,16 +57,20 @@ def _absent(reader: Reader, response: Outcome | str, visits: Table) -> Mask:
     return np.logical_or.reduce([is_missing(visits.columns[name]) for name in reader.scope.used([response])])
 
 
-def _measurements(reader: Reader, response: Outcome | str, family: str, visits: Table) -> Measurements:
+def _measurements(reader: Reader, m: int, visits: Table, weights: Floats) -> Measurements:
+    response, family, states = reader.responses[m], reader.options["markers"][m]["family"], reader.states[m]
     rows = np.flatnonzero(~_absent(reader, response, visits))
     if isinstance(response, Outcome):
         if family != "gaussian" or "entry" in response.codes:
             raise ValueError("Interval(low, high) marks a detection limit of a Gaussian marker, and no other.")
         return Measurements(rows, *response.ends(visits.take(rows, response.columns)))
     table = visits.take(rows, reader.scope.used([response]))
-    values = as_numbers(clean(pd.Series(reader.scope.evaluate(response, table)), response, False), response)
+    found = clean(pd.Series(reader.scope.evaluate(response, table, states, weights[rows])), response, False)
+    values = as_numbers(found, response)
     remedy = "Correct those values or set them to NaN. For one below a detection limit, write Interval(low, high)."
     table.refuse(~np.isfinite(values), f"The marker {response!r} is not finite", remedy)
+    if len(rows) and not reader.history and reader.scope.column(response) is None:
+        refuse_row_dependence(response, reader.scope, table, states, values)
     if family == "binomial":
         table.refuse((values != 0) & (values != 1), f"The binomial marker {response!r} is not 0 or 1", "Recode it.")
     if family == "poisson":

@@ -75,10 +75,10 @@ def weighted_quantile(values: Floats, weights: Floats | None, levels: ArrayLike)
     return low + (position % 1) * (high - low)
 
 
-def same_time(a: Floats, b: Floats) -> Mask:
+def same_time(a: Floats, b: Floats, tolerance: float = 1e-9) -> Mask:
     """Tell which finite times are equal to rounding error, whatever their unit."""
     with np.errstate(invalid="ignore"):
-        return np.abs(a - b) <= 1e-9 * np.minimum(np.abs(a), np.abs(b))
+        return np.abs(a - b) <= tolerance * np.minimum(np.abs(a), np.abs(b))
 
 
 def _keys(owner: Ints, time: Floats) -> NDArray[np.complex128]:

@@ -90,6 +90,22 @@ def test_ways_to_write_one_outcome(outcome):
     assert fit(f"{outcome} ~ age").llf == pytest.approx(fit("Surv(followup, died) ~ age").llf)
 
 
+def test_bands_are_labels_and_not_numbers():
+    data = PEOPLE.assign(band=np.where(PEOPLE["age"] < 50, "<50", ">=50"))
+    assert fit("Surv(followup, died) ~ band", data).llf == pytest.approx(fit("Surv(followup, died) ~ I(age < 50)").llf)
+
+
+def test_a_comparison_with_text_refuses_a_new_spelling():
+    with pytest.raises(jmstats.DataError, match="'sex' has the new level 'F'"):
+        fit("Surv(followup, died) ~ I(sex == 'f')").predict({"sex": "F"}, times=5)
+
+
+def test_a_very_narrow_interval_is_still_an_interval():
+    data = pd.DataFrame({"left": [2.0], "right": [2 + 2**-36]})
+    model = jmstats.IntervalExponential.from_formula("Interval(left, right) ~ 1", data)
+    assert model.loglike([0.0]) == pytest.approx(-2 - 36 * np.log(2), abs=1e-3)
+
+
 def test_a_missing_status_is_missing_and_not_censored():
     data = PEOPLE.assign(status=(PEOPLE["died"] + 1).mask(PEOPLE["id"] <= 20))
     assert fit("Surv(followup, status == 2) ~ age", data).llf == pytest.approx(

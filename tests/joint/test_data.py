@@ -132,6 +132,19 @@ FAULTS = {
         {"event_data": SPELLS.assign(start=SPELLS["start"] * 1.001), **BY_SPELLS, "formula": "y ~ t"},
         "gap",
     ),
+    "visits from entry, events by age": (
+        DATA.assign(age=50 + DATA["id"] % 9, end=DATA["end"] + 50 + DATA["id"] % 9),
+        {"event_formula": "Surv(age, end, died) ~ x"},
+        "seems to count from entry",
+    ),
+    "early visits, follow-up in days": (DATA[DATA["t"] < 1.5].assign(end=DATA["end"] * 365), {}, "different units"),
+    "gaps in visit order": (
+        DATA.sort_values("t").assign(t=DATA.groupby("id")["t"].diff().fillna(0)),
+        {},
+        "gap lengths",
+    ),
+    "equal gaps": (DATA.assign(t=0.5 * (DATA["t"] > 0)), {"post_event": "drop"}, "gap lengths"),
+    "marker depends on other rows": (DATA, {"formula": "I(y - y.mean()) ~ t"}, "depends on the other rows"),
     "event at zero": (DATA.assign(end=0.0, t=0.0, died=1), {"tie_order": "before"}, "time 0"),
     "binomial counts": (DATA.assign(y=DATA.index % 3), {"family": "binomial"}, "not 0 or 1"),
     "Poisson fractions": (DATA, {"family": "poisson"}, "not a count"),
@@ -163,6 +176,7 @@ def test_faulty_data_are_named(name):
         ({"re_formula": {"z": "~ t"}}, "formula is not a dict"),
         ({"association": "shared", "lag": 1}, "lag applies"),
         ({"time_varying": ["died"]}, "no formula uses"),
+        ({"lag": -1}, "lag must be"),
         ({"prob_before": 2}, "probability"),
         ({"event_formula": "Surv(end, died) ~ 0 + x"}, "intercept"),
         ({"formula": "y ~ 1", "re_formula": "~ 1", "association": "slope"}, "'slope' needs 't'"),
@@ -171,6 +185,24 @@ def test_faulty_data_are_named(name):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         model(DATA, **options).fit()
+
+
+def test_repeated_assays_are_not_gap_lengths():
+    twice = pd.concat([DATA, DATA[DATA["t"] > 0]]).sort_values(["id", "t"])
+    assert len(model(twice).endog) == len(twice)
+
+
+def test_time_as_a_factor_needs_a_shared_association():
+    data = DATA.assign(t=np.floor(DATA["t"])).drop_duplicates(["id", "t"]).query("t < 4")
+    with pytest.raises(ValueError, match="time cannot be a factor"):
+        model(data, "y ~ C(t)")
+    assert model(data, "y ~ C(t)", association="shared", re_formula="~ 1").fit().converged
+
+
+@pytest.mark.parametrize("column", ["t", "end"])
+def test_ties_survive_single_precision(column):
+    single = TIED.astype({column: "float32"})
+    assert loglike(single, tie_order="drop") == pytest.approx(loglike(TIED[~TIES]), abs=1e-4)
 
 
 def test_a_short_spell_of_measurement_is_not_another_clock():

@@ -39,6 +39,14 @@ def test_two_pbc_markers_match_dense_quadrature():
     assert list(fit.scale.index) == ["bili", "albumin"]
 
 
+def test_delayed_entry_on_the_scale_of_age():
+    """Almost all of the time integral lies before entry. The value is from brute-force integration."""
+    data = PBC.assign(now=PBC["age"] + PBC["years"], end=PBC["age"] + PBC["followup"])
+    options = {"event_formula": "Surv(age, end, died) ~ trt", "groups": "id", "time": "now"}
+    fit = jmstats.JointMarkerEvent.from_formula("np.log(bili) ~ I(now - age)", data, **options).fit()
+    assert (fit.llf, fit.params["assoc.value"]) == pytest.approx((-2303.086, 1.271), abs=2e-3)
+
+
 def test_without_association_it_is_a_mixed_model_and_a_survival_model():
     fit = model(DATA, association=None).fit()
     mixed = smf.mixedlm("y ~ t + t:arm", DATA, re_formula="~ t", groups="id").fit(reml=False, method="bfgs", gtol=1e-8)

@@ -1,5 +1,6 @@
 """Dynamic predictions, their validation, and simulation."""
 
+import pickle
 from functools import cache
 from pathlib import Path
 
@@ -88,6 +89,18 @@ def test_the_landmark_defaults_to_the_last_measurement_and_may_have_none():
 
 def test_the_fitted_subjects_are_those_at_risk():
     assert list(fitted().predict(times=6, landmark=5).index) == list(DATA.loc[DATA["end"] > 5, "id"].unique())
+
+
+def test_a_transform_of_the_marker_is_remembered():
+    fit = pickle.loads(pickle.dumps(model(DATA, "standardize(y) ~ t + t:arm").fit()))
+    own = NEW[NEW["id"] == 4]
+    np.testing.assert_allclose(*(f.predict(own, times=9, landmark=2) for f in (fit, fitted())), rtol=1e-4)
+
+
+def test_an_external_cohort_must_use_the_same_status():
+    fit = model(DATA[DATA["cause"] != "left"], **CAUSES).fit()
+    with pytest.raises(jmstats.DataError, match=r"new cause.*knows 'dead'"):
+        fit.validate(2, 3, data=DATA)
 
 
 def test_population_trajectory():
