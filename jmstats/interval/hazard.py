@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..numerics.arrays import Floats, Ints
-from ..numerics.families import Family
+from ..numerics.distributions import Family
 from ..numerics.jets import Jet, parameters
 
 EFFECTS = {"ph": "hazard ratio", "aft": "time ratio", "po": "odds ratio"}

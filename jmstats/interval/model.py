@@ -18,7 +18,7 @@ from ..intake.errors import check_choice
 from ..intake.expressions import caller_namespace
 from ..intake.table import Table
 from ..numerics.arrays import Floats
-from ..numerics.families import FAMILIES
+from ..numerics.distributions import FAMILIES
 from . import estimation, sample, simulate, structure
 from .hazard import EFFECTS
 from .results import IntervalResults

@@ -12,7 +12,7 @@ from ..intake.expressions import Scope
 from ..intake.table import Table
 from ..numerics.arrays import Floats, Ints
 from ..numerics.baselines import LOG_LINEAR, Baseline, choose_baseline
-from ..numerics.families import family_of
+from ..numerics.distributions import family_of
 from ..numerics.scaling import Scaling
 from .hazard import Form
 from .rows import Rows
