@@ -41,12 +41,18 @@ def gof(fitted: Fitted, assembly: Assembly, groupings: dict[str, Grouping], ties
     def bounded(_: Ints, time: Floats) -> Floats:
         return (time / (time + typical))[None]
 
-    def shape(subject: Ints, time: Floats) -> Floats:
-        # A spline can follow any gentle curve, so steps are tried against it.
-        if structure.causes[0].baseline.kind == "spline":
-            return _indicators(group_of(time, cuts), len(cuts) + 1)[1:]
-        return np.vstack([bounded(subject, time), bounded(subject, time) ** 2])
+    knotted = bool(structure.causes[0].baseline.knots) or structure.causes[0].baseline.kind == "spline"
+    centre: Floats | float = 0.0
 
+    def shape(subject: Ints, time: Floats) -> Floats:
+        # Knots can follow any gentle curve, so steps are tried against them.
+        if knotted:
+            return _indicators(group_of(time, cuts), len(cuts) + 1)[1:] - centre
+        return bounded(subject, time) ** np.arange(1, 4)[:, None] - centre
+
+    centre = (
+        np.average(shape(times, times), axis=1, weights=weights[events.observed], keepdims=True) if len(times) else 0
+    )
     hazard: dict[str, Callable[[Ints, Floats], Floats]] = {"trend": bounded, "baseline shape": shape}
     for name, (codes, labels) in groupings.items():
         hazard[f"events by {name}"] = _of_subject(_indicators(codes, len(labels))[1:])
@@ -54,7 +60,7 @@ def gof(fitted: Fitted, assembly: Assembly, groupings: dict[str, Grouping], ties
         hazard=lambda subject, time: np.vstack([features(subject, time) for features in hazard.values()]),
         modifier=bounded,
         visits=_indicators(visit_group, len(visit_cuts) + 1),
-        breaks=cuts if structure.causes[0].baseline.kind == "spline" else cuts[:0],
+        breaks=cuts if knotted else cuts[:0],
     )
     wider, wide = _widen(fitted, assembly, probes)
     own = np.arange(len(fitted.params))
@@ -63,6 +69,8 @@ def gof(fitted: Fitted, assembly: Assembly, groupings: dict[str, Grouping], ties
     for c, cause in enumerate(structure.causes):
         where = dict(zip(hazard, np.split(wider.probed["hazard", c], np.cumsum(sizes)[:-1])))
         trend = where.pop("trend")
+        # What is left of a shape that the baseline nearly fits rests on a few events, and is far from normal.
+        tests[f"baseline shape{tag(cause.name)}"] = score_test(wide, own, where.pop("baseline shape"), least=0.3)
         tests |= {f"{name}{tag(cause.name)}": score_test(wide, own, tested) for name, tested in where.items()}
         for m, marker in enumerate(structure.markers):
             if drifts := [j for kind in marker.associations for j in wider.probed["association", c, m, kind]]:

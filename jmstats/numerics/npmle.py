@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from .arrays import Floats, Ints, Mask, run_starts
+from .arrays import Floats, Ints, Mask, run_starts, same_time
 from .parallel import single_threaded
 
-_TOLERANCE = 1e-10
+_TOLERANCE, _ROUNDING = 1e-10, 1e-12
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,13 @@ def estimate(entry: Floats, left: Floats, right: Floats, weights: Floats) -> Ste
     """Estimate the distribution of times in (`left`, `right`], each seen only because it was after `entry`."""
     event, late = right < np.inf, entry > 0
     times, rank = np.unique(np.concatenate([left, right[event], entry[late]]), return_inverse=True)
+    # Ends that differ by rounding error, as 0.5 + 0.05 and 0.6 - 0.05 do, would open a sliver that attracts mass.
+    distinct = np.r_[True, ~same_time(times[1:], times[:-1], _ROUNDING)]
+    times, rank = times[distinct], (np.cumsum(distinct) - 1)[rank]
     # Place 2k is just before the k-th time, and place 2k + 1 is just after it.
     opens, closes, entered = np.split(2 * rank + 1, np.cumsum([len(left), event.sum()]))
-    opens, size = opens - (left == right), 2 * len(times)
+    opens[event] -= opens[event] == closes
+    size = 2 * len(times)
     is_open, is_close = np.zeros(size, bool), np.zeros(size, bool)
     is_open[opens], is_close[closes], is_close[entered] = True, True, True
     ends = np.flatnonzero(is_open | is_close)

@@ -99,14 +99,19 @@ def efficient_score(wide: Evaluation, fitted: Ints, tested: Ints) -> tuple[Float
     return score, information[np.ix_(tested, tested)] - cross @ cross.T
 
 
-def score_test(wide: Evaluation, fitted: Sequence[int] | Ints, tested: Sequence[int] | Ints) -> ChiSquare:
+def score_test(
+    wide: Evaluation, fitted: Sequence[int] | Ints, tested: Sequence[int] | Ints, least: float = 1e-8
+) -> ChiSquare:
     """Test a fit against a wider model, evaluated at that fit, in which the `tested` parameters are freed.
 
-    ``-wide.hessian`` may be the observed or the expected information.
+    Directions of which the fitted parameters leave under the share `least` of the information are not tested.
     """
     tested = np.asarray(tested, int)
     score, covariance = efficient_score(wide, np.asarray(fitted, int), tested)
-    return quadratic_test(score, covariance, np.abs(np.diag(wide.hessian))[tested])
+    unit = Uncertainty.from_information(-wide.hessian[np.ix_(tested, tested)], np.eye(len(tested))).root
+    share, axes = np.linalg.eigh(unit.T @ covariance @ unit)
+    kept = unit @ axes[:, share > least]
+    return quadratic_test(score @ kept, kept.T @ covariance @ kept)
 
 
 def dependence_test(outcome: Floats, tested: Floats, held: Floats, subject: Ints, weights: Floats) -> ChiSquare:

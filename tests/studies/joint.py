@@ -10,6 +10,7 @@ from tests.studies import harness
 
 N = 400
 MARKER = {name: value for name, value in TRUTH.items() if name != "marker.log_sigma"}
+SLOPES = {name: value for name, value in TRUTH.items() if name not in ("event.Intercept", "baseline.log_shape")}
 INTERVAL = {"event_formula": "Interval(left, right) ~ x + arm", "tie_order": "before"}
 COMPETING = {name.replace("event.", "event[dead].").replace("assoc.", "assoc[dead]."): v for name, v in TRUTH.items()}
 COMPETING["baseline[dead].log_shape"] = COMPETING.pop("baseline.log_shape")
@@ -37,6 +38,7 @@ TRUE = {
         COMPETING,
     ),
     "interval": (in_cells, INTERVAL, TRUTH),
+    "spline": (partial(cohort, N, hazard=lambda t, m, x: -0.2 * np.log(t)), {"baseline": "spline", "knots": 1}, SLOPES),
     "binomial": (partial(cohort, N, extra=True), {"formula": "flag ~ t + t:arm", "family": "binomial"}, MARKER),
     "Poisson": (partial(cohort, N, extra=True), {"formula": "count ~ t + t:arm", "family": "poisson"}, MARKER),
     "limit": (partial(cohort, N, extra=True), {"formula": "Interval(low, high) ~ t + t:arm"}, TRUTH),
