@@ -41,6 +41,12 @@ def observation_kinds(events: Events, weights: Floats) -> Findings:
             "Each event is known only to precede one examination (current-status data), so the hazard before the "
             "first examination rests on the model alone. Prefer a baseline with few parameters."
         )
+    last = events.right[events.observed].max(initial=0)
+    if last > 5 * events.left.max() > 0 and (coded := int(weights @ (events.right == last))) >= 3:
+        findings.append(
+            f"{counted(coded, 'event')} share the right end {last:g}, far beyond every left end. If it stands for "
+            "'never seen', write NaN or inf: as a time it counts them as events, and stretches any knots."
+        )
     if late := int(weights @ (events.entry > 0)):
         counts["of all these, entered late"] = late
         findings.append(

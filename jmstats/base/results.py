@@ -12,6 +12,7 @@ from scipy import special
 from statsmodels.base.model import GenericLikelihoodModelResults
 from statsmodels.iolib.smpickle import save_pickle
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from ..intake.errors import few
 from ..numerics.arrays import Floats, Ints
@@ -319,12 +320,14 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
         DataFrame
             A row for each parameter, with its ``estimate`` and ``se``. Each shortcut adds its own estimate under
             its name, ``<name>_shift``, how far that is in standard errors, and ``<name>_se_ratio``, its standard
-            error over the right one. A parameter that a shortcut does not estimate is NaN.
+            error over the right one. What a shortcut does not estimate is NaN, as is all of one that cannot be
+            fitted.
         """
         self.model._require_data()
         columns = {"estimate": self.params, "se": self.bse}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", EstimationWarning)
+            warnings.simplefilter("ignore", ConvergenceWarning)
             fits = self._shortcut_fits()
         for name, fit in fits.items():
             fit = fit.dropna(subset="se").reindex(self._names)

@@ -142,7 +142,8 @@ def _survival_table(comparison: Comparison, cuts: Floats) -> dict[str, pd.DataFr
         return {}
     times = times[:: -(-len(times) // 5)]
     observed = [
-        np.exp(-np.array(curve.hazard(times, comparison.origin))).mean(axis=0) for curve in comparison.turnbull()
+        np.exp(-np.array(curve.hazard(curve.snapped(times), comparison.origin))).mean(axis=0)
+        for curve in comparison.turnbull()
     ]
     index = pd.MultiIndex.from_product([comparison.labels, pd.Index(times, name="time")])
     return {

@@ -68,7 +68,8 @@ class TurnbullResults:
             A row for each group and time, with columns ``lower`` and ``upper``. They are not confidence limits.
         """
         request = Request.of("survival", times, None, landmark)
-        upper, lower = np.exp(-np.hstack([curve.hazard(request.points, landmark) for curve in self._curves]))
+        rises = [c.hazard(c.snapped(request.points), c.snapped(np.array([landmark]))[0]) for c in self._curves]
+        upper, lower = np.exp(-np.hstack(rises))
         return pd.DataFrame({"lower": lower, "upper": upper}, request.crossed(self._labels))
 
     def predict(self, times: ArrayLike, *, landmark: float = 0.0) -> pd.DataFrame:

@@ -26,6 +26,12 @@ class Steps:
     llf: float
     converged: bool
 
+    def snapped(self, times: Floats) -> Floats:
+        """Move times that are within rounding error of an end on to it."""
+        ends = np.union1d(self.left, self.right)
+        nearest = ends[np.minimum(np.searchsorted(ends, times * (1 - _ROUNDING)), len(ends) - 1)]
+        return np.where(same_time(times, nearest, _ROUNDING), nearest, times)
+
     def hazard(self, times: Floats, start: float = 0.0) -> tuple[Floats, Floats]:
         """Return the least and the most that the cumulative hazard can have risen from `start` to each time."""
         kept = (self.right > start) | (start == 0)

@@ -169,7 +169,7 @@ class DerivedQuantities(FollowUpResults):
         *,
         state: Any = None,
         average: bool = False,
-        start: float = 0.0,
+        start: float | None = None,
         ci: bool = False,
         alpha: float = 0.05,
     ) -> Any:
@@ -184,13 +184,16 @@ class DerivedQuantities(FollowUpResults):
             The state at `start`. By default the first of the model's states or, with `average`, each subject's own.
         average : bool
             Average over the sample's subjects, with the covariates of their first rows.
-        start, ci, alpha
+        start : float, optional
+            By default 0. It must be given for the subjects' own states if those were first seen later.
+        ci, alpha
             As in `qmatrix`.
 
         Returns
         -------
         DataFrame
         """
+        start = predict.start_time(self.model, start, average and state is None, "start")
         model, at = self.model, predict.check_times(times, start)
         if average:
             subjects, rows = predict.observed(model, state, covariates)

@@ -9,7 +9,7 @@ from ..numerics.likelihood import Evaluation
 from ..numerics.parallel import map_blocks
 from ..numerics.scaling import Scaling, Whitening, whiten
 from .recursion import Recursion
-from .sample import Sample
+from .sample import Sample, in_hindsight
 from .steps import Steps, build_steps, merge, split
 from .structure import Structure
 
@@ -28,7 +28,7 @@ class PanelLikelihood:
 
     def __init__(self, sample: Sample, structure: Structure) -> None:
         self.structure, self.subjects = structure, len(sample.ids)
-        steps = build_steps(sample, structure)
+        steps = build_steps(in_hindsight(sample, structure.graph), structure)
         weights, timed = sample.weights[steps.subject], ~steps.opening
         rows = {"move": timed, "visit": timed, "error": steps.noisy, "initial": steps.opening}
         self.whitenings: list[Whitening] = []

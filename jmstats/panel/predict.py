@@ -113,6 +113,16 @@ def read_new(model: "PanelMarkov", new: Any, state: Any) -> Subjects:
     return Subjects(stack, lambda params: np.eye(graph.size)[:, record], frame.index)
 
 
+def start_time(model: "PanelMarkov", given: float | None, own_states: bool, option: str) -> float:
+    """Return when a forecast starts: at 0 by default, unless it is from states that were first seen later."""
+    if given is None and own_states and model._sample.time[model._sample.first].any():
+        raise ValueError(
+            f"The subjects' first rows are not all at time 0, so say with {option}= when they are taken to be in "
+            f"their first states. With {option}=0 and no knots, times count from each subject's first row."
+        )
+    return 0.0 if given is None else given
+
+
 def check_times(times: ArrayLike | None, start: float) -> Floats:
     """Read the times of a forecast."""
     at = np.atleast_1d(np.asarray([] if times is None else times, float))
@@ -145,10 +155,11 @@ def pooled(subjects: Subjects, weights: Floats) -> Subjects:
 
 
 def prediction(
-    model: "PanelMarkov", new: Any, which: str, times: ArrayLike | None, landmark: float, state: Any
+    model: "PanelMarkov", new: Any, which: str, times: ArrayLike | None, landmark: float | None, state: Any
 ) -> tuple[Function, pd.Index, pd.Index]:
     """Return a function of the parameters, and the labels of the rows and the columns of its value."""
     check_choice("which", which, ("survival", "occupancy", "cumulative_incidence"))
+    landmark = start_time(model, landmark, new is None and state is None, "landmark")
     graph, at = model._graph, check_times(times, landmark)
     subjects = observed(model, state)[0] if new is None else read_new(model, new, state)
     function, columns = forecast(model, subjects, landmark, at), pd.Index(at, name="time")

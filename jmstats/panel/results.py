@@ -38,7 +38,7 @@ class PanelMarkovResults(DerivedQuantities):
         which: str = "survival",
         *,
         times: ArrayLike | None = None,
-        landmark: float = 0.0,
+        landmark: float | None = None,
         state: Any = None,
     ) -> pd.DataFrame:
         """Forecast from a known state, with the covariates held as they are.
@@ -51,8 +51,9 @@ class PanelMarkovResults(DerivedQuantities):
         which : {"survival", "occupancy", "cumulative_incidence"}
             The probability of being in no absorbing state, in each state, or in each absorbing state.
         times : array_like
-        landmark : float
-            The time at which the subjects are alive in that state.
+        landmark : float, optional
+            The time at which the subjects are alive in that state. By default 0; it must be given for the fitted
+            subjects' own states if those were first seen later.
         state : label, optional
             One state for all.
 
@@ -70,7 +71,7 @@ class PanelMarkovResults(DerivedQuantities):
         which: str = "survival",
         *,
         times: ArrayLike | None = None,
-        landmark: float = 0.0,
+        landmark: float | None = None,
         state: Any = None,
     ) -> Prediction:
         """Return what `predict` does, with standard errors; ``summary_frame()`` adds intervals."""

@@ -1,7 +1,7 @@
 """The rows that a panel model uses: ordered, checked, and read as what each says about the true state."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from .graph import Graph
 FLAGS = ("exact_times", "true_state", "unscheduled")
 # Working columns travel with the table's rows, under names that no formula can read.
 _RECORD, _TIME, _WEIGHT = " record", " time", " weight"
+_HIDDEN = "Leaving such a row out would hide a move or a visit. Fill it in, or drop the whole subject."
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,11 @@ def select(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph)
     time, missing = options["time"], options["missing"]
     table = table.without_empty_rows()
     _ = table.subjects  # a missing id is refused: merged cells of a spreadsheet would otherwise lose most rows
+    if (undated := is_missing(table.columns[time])).any():
+        subject, record = table.subjects[0], records(table, options["formula"], scope, graph)
+        event = _flag(table, options["unscheduled"]) | np.isin(subject, subject[_flag(table, options["exact_times"])])
+        event |= (record >= 0) & ~(graph.sets @ ~graph.exact)[record]
+        table.refuse(undated & event, f"{time!r} is missing for an exactly timed event or history", _HIDDEN)
     table = table.complete([time], missing)
     table, weights = table.weighted(options["weights"], missing)
     if len(table) == 0:
@@ -221,14 +227,16 @@ def _complete(table: Table, options: Mapping[str, Any], scope: Scope, graph: Gra
             kept = np.cumsum(~rows)
             started = kept > (kept - ~rows)[first][subject]
             event = _flag(table, options["unscheduled"]) | np.roll(exact & ~first & ~rows, -1)
-            remedy = "Leaving such a row out would hide a move or a visit. Fill it in, or drop the whole subject."
-            table.refuse(rows & started & event, f"{name!r} is missing within an exactly timed history", remedy)
+            table.refuse(rows & started & event, f"{name!r} is missing within an exactly timed history", _HIDDEN)
         return table.lacking(rows, name, options["missing"])
 
     if options["missing"] == "drop":
         # A patient who came was alive, and the visit counts whether or not the state was written down.
         unseen = (table.columns[_RECORD] < 0) & _flag(table, options["unscheduled"])
         table = table.assign({_RECORD: np.where(unseen, len(graph.labels), table.columns[_RECORD])})
+    if options["unscheduled"] is not None:
+        remedy = "The time without visits before it counts. If the subject was alive, use a label from censored_states."
+        table.refuse((table.columns[_RECORD] < 0) & np.roll(_first(table), -1), "The closing row has no state", remedy)
     table = lacking(table, table.columns[_RECORD] < 0, split_formula(options["formula"])[0])
     gap, own = (scope.used(codes) for codes in covariate_codes(options, graph))
     living = graph.sets @ ~final
@@ -302,3 +310,22 @@ def _narrow(sample: Sample, graph: Graph) -> None:
             f"transitions cannot join the successive states {pairs}{how}",
             "Correct the states, add the moves, or allow for errors with misclassification=.",
         )
+
+
+def in_hindsight(sample: Sample, graph: Graph) -> Sample:
+    """Rule out the states from which a subject's later rows cannot follow.
+
+    They add nothing to the likelihood, but can be so much likelier at the time that the others underflow.
+    """
+    possible, reach, direct = sample.possible.copy(), graph.reach.astype(np.float32), graph.direct.astype(np.float32)
+    # A first row keeps its states: their probabilities are relative to its set.
+    vague = ~sample.first & ~sample.last & (possible.sum(axis=0, dtype=np.int8) > 1)
+    rows = np.flatnonzero(vague)
+    while len(rows):
+        after, now = possible.take(rows + 1, axis=1), possible.take(rows, axis=1)
+        after = np.where(sample.jump[rows + 1], direct @ after > 0, after)
+        after |= (reach @ after > 0) & ~sample.held[rows + 1]
+        possible[:, rows] = now & after
+        rows = rows[(now & ~after).any(axis=0)] - 1
+        rows = rows[vague[rows]]
+    return replace(sample, possible=possible)

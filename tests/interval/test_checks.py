@@ -6,6 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
+import jmstats
 from jmstats import IntervalExponential, IntervalRegression, turnbull
 from tests.cohorts.interval import FORMULA, TRUTH, cohort
 from tests.interval.oracle import COMBINATIONS, options
@@ -165,3 +166,10 @@ def test_plots_show_the_fit():
     assert_allclose(axes[2].lines[1].get_ydata(), fit.residuals())
     turnbull("Interval(left, right) ~ site", cohort(200, 0)).plot_survival(ax=axes[3])
     assert [line.get_label() for line in axes[3].lines] == ["north", "south", "west"]
+
+
+def test_the_audit_spots_a_code_for_never():
+    women = jmstats.datasets.load_cosmesis()
+    for upper, spotted in ((women["upper"], False), (women["upper"].clip(upper=999), True)):
+        model = jmstats.IntervalRegression.from_formula("Interval(lower, upper) ~ 1", women.assign(upper=upper))
+        assert ("37 events share the right end 999" in " ".join(model.audit().findings)) == spotted

@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from statsmodels.duration.survfunc import SurvfuncRight
 
+import jmstats
 from jmstats import DataError, EstimationWarning, turnbull
 from tests.cohorts.interval import cohort
 
@@ -90,3 +91,14 @@ def test_a_risk_set_that_empties_is_reported():
 def test_a_measurement_cannot_define_groups():
     with pytest.raises(DataError, match="more than 250 curves"):
         turnbull("Interval(left, right) ~ x", cohort(300, 8))
+
+
+def test_rounding_error_between_ends_opens_no_interval():
+    curve = jmstats.turnbull("Surv(t, e, resolution=0.1) ~ 1", pd.DataFrame({"t": np.arange(1, 11) / 10, "e": 1}))
+    np.testing.assert_allclose(curve.intervals["mass"], [0.1] * 10)
+    np.testing.assert_allclose(curve.predict([0.15, 0.55]), [[0.9, 0.5]])
+    women, formula = jmstats.datasets.load_cosmesis(), "Interval(lower, upper) ~ 1"
+    tenths = women.assign(lower=women["lower"] / 10, upper=women["upper"] * 0.1)
+    np.testing.assert_allclose(
+        jmstats.turnbull(formula, tenths).predict([1.2]), jmstats.turnbull(formula, women).predict([12])
+    )

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import jmstats
 from jmstats import DataError
 from tests.cohorts.panel import TRANSITIONS, cohort
+from tests.estimators import EXAMPLES, clean_fit
 from tests.panel.schemes import HIDDEN, VISITS, build, somewhere
 
 DATA = cohort(40, 0)
@@ -128,3 +130,41 @@ def test_what_can_be_evaluated_but_not_fitted():
         build(DATA.assign(y=2 * DATA.x), "state ~ x + y").fit()
     with pytest.raises(DataError, match="later than the knots 365"):
         build(DATA, knots=[365]).fit()
+
+
+def by_hand(t, s, u=0, **options):
+    data = pd.DataFrame({"id": 1, "t": t, "s": s, "u": u})
+    return jmstats.PanelMarkov.from_formula(
+        "s ~ 1", data, groups="id", time="t", **{"transitions": {0: [1], 1: [0]}} | options
+    )
+
+
+@pytest.mark.parametrize(
+    ("t", "s", "options"),
+    [
+        ([0, np.nan, 3, 5], [0, 1, 0, 0], {"exact_times": True}),
+        ([0, np.nan, 3, 5], [0, 1, 0, 0], {"unscheduled": "u"}),
+        ([0, 1, 3, np.nan], [0, 0, 0, 1], {"transitions": {0: [1]}, "exact_states": [1]}),
+        ([0, 1, 3, 10], [0, 1, 0, np.nan], {"unscheduled": "u"}),
+    ],
+)
+def test_a_row_is_not_dropped_where_that_would_hide_an_event(t, s, options):
+    with pytest.raises(jmstats.DataError, match=r"missing for an exactly timed|closing row has no state"):
+        by_hand(t, s, [0, 1, 0, 0], **options)
+
+
+@pytest.mark.parametrize("censored", [1, 400])
+def test_a_state_that_later_rows_rule_out_does_not_cause_underflow(censored):
+    t, s = np.linspace(0, 401, censored + 2), [0, *[9] * censored, 0]
+    model = by_hand(t, s, transitions={0: [1]}, censored_states={9: [0, 1]})
+    assert (model.loglike(np.log([4.0])), *model.score(np.log([4.0]))) == pytest.approx((-1604, -1604))
+
+
+def test_forecasts_from_first_rows_that_are_not_at_zero_need_a_start():
+    fit = clean_fit(EXAMPLES[2])
+    later = EXAMPLES[2].fit(EXAMPLES[2].data.assign(t=lambda d: d["t"] + d["id"]))
+    with pytest.raises(ValueError, match="landmark="):
+        later.predict(times=[2])
+    with pytest.raises(ValueError, match="start="):
+        later.occupancy([2], average=True)
+    np.testing.assert_allclose(later.predict(times=[2], landmark=0), fit.predict(times=[2]), rtol=1e-5)
