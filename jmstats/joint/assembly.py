@@ -164,7 +164,7 @@ class Assembly:
             ]
             count = np.bincount(subject, minlength=len(cohort))
             if kernel is families.gaussian:
-                gram = cross_products(np.vstack([linears[0].x, ends[0]]), subject, len(cohort))
+                gram = cross_products([*linears[0].x, ends[0]], subject, len(cohort))
                 self._normal.append((gram, count.astype(float), linears[0].slots, linears[1].slots.place[0]))
             else:
                 self._rows.append(_RowSet(kernel, marker.family.has_sd, ends, linears, np.cumsum(count) - count, count))

@@ -191,7 +191,7 @@ def _normality(fitted: Fitted, cohort: Cohort, expectations: Expectations, m: in
     spread, axes = np.linalg.eigh(expectations.effects(params)[1][:, marker.effects][:, :, marker.effects])
     a = np.einsum("ri,rij->jr", predictor.z / sd, (axes * np.sqrt(np.maximum(spread, 0))[:, None])[subject])
     squares, own = (a[:, None] * a).reshape(len(a) ** 2, -1), (a**2).sum(axis=0)
-    gram = cross_products(np.vstack([a, squares]), subject, len(cohort))[len(a) :] ** 2 @ cohort.weights
+    gram = cross_products([*a, *squares], subject, len(cohort))[len(a) :] ** 2 @ cohort.weights
     skew = weights @ ((1 - own) ** 3 + own**3) - gram[:, : len(a)].sum()
     tails = weights @ ((1 - own) ** 4 - own**4) + gram[:, len(a) :].sum()
     return quadratic_test(expectations.of_rows(params, predictor, hermite) @ weights, np.diag([6 * skew, 24 * tails]))

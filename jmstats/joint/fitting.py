@@ -43,9 +43,7 @@ def _mixed_model(assembly: Assembly) -> Floats:
     for marker, unit, measured in zip(structure.markers, assembly.units.markers, cohort.markers):
         table, subject = cohort.visits.take(measured.rows, marker.columns), cohort.subject[measured.rows]
         x, z = unit.fixed.T @ marker.fixed.matrix(table).T, unit.random.T @ marker.random.matrix(table).T
-        gram = cross_products(
-            np.vstack([z, x, marker.family.rough(measured.nearest) / unit.unit]), subject, len(cohort)
-        )
+        gram = cross_products([*z, *x, marker.family.rough(measured.nearest) / unit.unit], subject, len(cohort))
         parts.append((marker, slice(marker.effects[0], marker.effects[-1] + 1), gram, max(weights[subject].sum(), 1)))
     covariance, variances = 0.5 * np.eye(size), np.full(len(parts), 0.3)
     for _ in range(5):

@@ -1,5 +1,6 @@
 """Array types, and sums and searches over rows that belong to subjects."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -49,12 +50,15 @@ def padded(first: Ints, count: Ints, spare: int = 0) -> tuple[Ints, Mask]:
     return np.where(present, first[:, None] + rank, -1), present
 
 
-def cross_products(columns: Floats, subject: Ints, count: int) -> Floats:
+def cross_products(columns: Sequence[Floats], subject: Ints, count: int) -> Floats:
     """Sum the products of columns over each subject's rows, which lie together: (columns, columns, subjects)."""
     gram, starts = np.zeros((len(columns), len(columns), count)), np.flatnonzero(run_starts(subject))
-    for i, column in enumerate(columns):
-        gram[i, i:, subject[starts]] = np.add.reduceat(column * columns[i:], starts, axis=1).T
-        gram[i:, i] = gram[i, i:]
+    edges = np.r_[starts, len(subject)]
+    # A few thousand subjects at a time keeps the products in cache.
+    for first in range(0, len(starts), 2048):
+        own = starts[first : first + 2048]
+        block = np.array([column[own[0] : edges[first + len(own)]] for column in columns])
+        gram[:, :, subject[own]] = [np.add.reduceat(column * block, own - own[0], axis=1) for column in block]
     return gram
 
 

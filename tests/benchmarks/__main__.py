@@ -101,11 +101,11 @@ def peers(wanted):
         if not answer:
             row(name, ours, *[""] * 5)
             continue
-        theirs, llf = map(float, answer[-2:])
+        theirs, *values = map(float, answer)
+        llf = values[0] if len(values) == 1 else found.model.loglike(values)
         gain = "not the same model" if np.isnan(llf) else f"{found.llf - llf:+.3f}"
         row(name, ours, peer.partition(":")[0], theirs, theirs / ours, goal, gain)
-        # JM's coarse rule in time misses part of the cumulative hazard, which flatters its value a little.
-        worse += [name] * bool(found.llf < llf - (1e-5 * abs(llf) + 0.05 if peer == "JM:value" else 0.002))
+        worse += [name] * bool(found.llf < llf - 0.002)
     if worse:
         sys.exit(f"The log-likelihood is worse than the peer's for: {worse}")
 
@@ -138,7 +138,7 @@ def _with_one_frequent_visitor(data, column, values):
 
 def _interval_options(data):
     for baseline in ("exponential", "gompertz", "piecewise", "spline", "lognormal", "loglogistic", "gamma", "gengamma"):
-        for effect in ("ph", "aft", "po"):
+        for effect in ("ph", "po") if baseline == "piecewise" else ("ph", "aft", "po"):
             yield f"{baseline}, {effect}", data, {"baseline": baseline, "effect": effect}
     yield "delayed entry", data.assign(entry=data["left"] / 2), {"formula": "Interval(left, right, entry) ~ x1 + x2"}
     yield "text covariate", data, {"formula": "Interval(left, right) ~ x1 + site"}

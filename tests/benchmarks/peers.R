@@ -1,5 +1,5 @@
 # Times one R package from a data frame to standard errors. Usage: Rscript peers.R WORK FILE.csv
-# Prints the best time in seconds and the log-likelihood, or nothing if the package is not installed.
+# Prints the best time in seconds and the log-likelihood or the estimates, or nothing if the package is not installed.
 given <- commandArgs(trailingOnly = TRUE)
 work <- given[1]
 package <- sub(":.*", "", work)
@@ -27,7 +27,11 @@ fit <- function() switch(work,
   "msm:misclassified" = logLik(msm(state ~ t, subject = id, data = d, deathexact = 4, obstrue = first,
     qmatrix = allowed(c(1, 1, 2, 2, 3), c(2, 4, 3, 4, 4), c(0.148, 0.0171, 0.202, 0.081, 0.126)),
     ematrix = allowed(c(1, 2, 2, 3), c(2, 1, 3, 2), 0.1))),
-  "JM:value" = logLik(jointModel(marker(y ~ t + t:arm), cox(), timeVar = "t", method = "weibull-PH-aGH")),
+  "JM:value" = {
+    # Its log-likelihood has its own quadrature error, so its estimates are handed back to be evaluated.
+    k <- jointModel(marker(y ~ t + t:arm), cox(), timeVar = "t", method = "weibull-PH-aGH")$coefficients
+    c(k$betas, log(k$sigma), t(chol(k$D))[c(1, 2, 4)], k$gammas, k$alpha, log(k$sigma.t))
+  },
   "FastJM:shared" = {
     visits <- data.frame(d[c("id", "t", "y")], t_arm = d$t * d$arm)
     jmcs(ydata = visits, cdata = subjects()[c("id", "end", "died", "x", "arm")], long.formula = y ~ t + t_arm,
@@ -45,4 +49,4 @@ while (length(times) < 30 && sum(times) < 5) {
   printed <- capture.output(value <- suppressWarnings(suppressMessages(fit())))
   times <- c(times, as.numeric(Sys.time() - began, units = "secs"))
 }
-cat(min(times), if (is.na(value)) "nan" else sprintf("%.4f", value), "\n")
+cat(min(times), if (anyNA(value)) "nan" else sprintf("%.12g", value), "\n")
