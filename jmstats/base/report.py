@@ -41,7 +41,7 @@ class Report:
 
     def _shown(self) -> dict[str, pd.DataFrame]:
         tests = {"Tests": self.tests.assign(pvalue=self.tests["pvalue"].map(pvalue))} if len(self.tests) else {}
-        return {**tests, **self.tables}
+        return {**tests, **{name: table.rename(index=_short_label) for name, table in self.tables.items()}}
 
     def __repr__(self) -> str:
         parts = [f"{self.title}\n{'=' * len(self.title)}"]
@@ -54,6 +54,10 @@ class Report:
         for name, table in self._shown().items():
             parts += [f"<h4>{html.escape(name)}</h4>", table.to_html(float_format=_short, na_rep="-")]
         return "\n".join(parts + [f"<p>{html.escape(finding)}</p>" for finding in self.findings])
+
+
+def _short_label(label: object) -> object:
+    return np.format_float_positional(label, 4, fractional=False, trim="-") if isinstance(label, float) else label
 
 
 def _short(value: float) -> str:

@@ -64,7 +64,7 @@ def gof(model: "PanelMarkov", params: Floats, by: Any) -> Report:
     if by is not None:
         codes, labels = model._groups(by)
         tables["group"] = codes[steps.subject], labels.tolist()
-        wider["groups"] = codes[steps.subject] == np.arange(1, len(labels))[:, None]
+        wider[f"groups of {labels.name}"] = codes[steps.subject] == np.arange(1, len(labels))[:, None]
     elif structure.columns("move"):
         tables["fitted risk"] = _risk(model, params, steps, origin, weights), ["low", "middle", "high"]
 
@@ -85,7 +85,7 @@ def gof(model: "PanelMarkov", params: Floats, by: Any) -> Report:
     }
     shown = {name: table for name, table in shown.items() if len(table)}
     shown["Prevalence (descriptive)"] = prevalence(model, params, None, 4)
-    findings = [f"{name}: {_ADVICE[name]}" for name, test in tests.items() if test.pvalue < 0.05]
+    findings = [f"{name}: {_ADVICE[name.partition(' of ')[0]]}" for name, test in tests.items() if test.pvalue < 0.05]
     findings.append(
         "Expected states are conditional on surviving to the visit. Exactly timed events are compared with their "
         "integrated hazard. The tests allow for the estimation of the parameters."

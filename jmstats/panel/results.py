@@ -146,7 +146,7 @@ class PanelMarkovResults(DerivedQuantities):
         -------
         Report
             The tests ``pearson`` (pairs of states by gap length), ``constant rates``, ``markov`` and, with `by`,
-            ``groups``; and tables of observed against expected. A test with too few events is left out.
+            ``groups of <column>``; and tables of observed against expected. A test with too few events is left out.
         """
         return checks.gof(self.model, self._fit.params, by)
 

@@ -206,7 +206,7 @@ def test_score_tests_agree_with_likelihood_ratios():
     fit, median = model(data).fit(), data.drop_duplicates("id")["end"].median()
     tests, u = fit.gof(by="side").tests["statistic"], f"I(t / (t + {median}))"
     wider = model(data, event_formula=f"{EVENT} + C(side)").fit()
-    assert tests["events by side"] == pytest.approx(wider.compare_lr_test(fit)[0], rel=0.05)
+    assert tests["groups of side"] == pytest.approx(wider.compare_lr_test(fit)[0], rel=0.05)
     trend = model(data, event_formula=f"{EVENT} + {u}").fit()
     drifting = model(data, event_formula=f"{EVENT} + {u}", association_formula=f"~ {u}").fit()
     assert tests["constant association"] == pytest.approx(drifting.compare_lr_test(trend)[0], rel=0.2)

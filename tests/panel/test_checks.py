@@ -12,7 +12,11 @@ from tests.panel.schemes import build, fitted
 
 @pytest.mark.parametrize(
     ("departure", "tests"),
-    [({"change": (3.0, 2.0)}, ["constant rates"]), ({"fresh": (1.0, 3.0)}, ["markov", "pearson"]), ({}, ["groups"])],
+    [
+        ({"change": (3.0, 2.0)}, ["constant rates"]),
+        ({"fresh": (1.0, 3.0)}, ["markov", "pearson"]),
+        ({}, ["groups of arm"]),
+    ],
 )
 def test_each_test_finds_its_departure(departure, tests):
     report = build(cohort(1000, 0, **departure)).fit().gof(by="arm")

@@ -46,8 +46,8 @@ TRUE = {
 # test: (the departure, how the cohort is drawn, options)
 FALSE = {
     "baseline shape": ("hazard 4 times as high in the first year", {"hazard": lambda t, m, x: np.log(4) * (t < 1)}, {}),
-    "events by risk group": ("log hazard 0.3 (marker - 1)^2 too", {"hazard": lambda t, m, x: 0.3 * (m - 1) ** 2}, {}),
-    "events by arm": ("a hazard ratio of 0.5 left out", {}, {"event_formula": "Surv(end, died) ~ x"}),
+    "groups of risk": ("log hazard 0.3 (marker - 1)^2 too", {"hazard": lambda t, m, x: 0.3 * (m - 1) ** 2}, {}),
+    "groups of arm": ("a hazard ratio of 0.5 left out", {}, {"event_formula": "Surv(end, died) ~ x"}),
     "constant association": ("1.3 at first, fading to 0.3", {"hazard": lambda t, m, x: (np.exp(-t / 3) - 0.5) * m}, {}),
     "marker mean by time": ("an early dip of 0.15", {"mean": lambda t: -0.15 * t * np.exp(1 - t)}, {}),
     "normal residuals": ("t errors with 10 df", {"noise": lambda rng, size: rng.standard_t(10, size)}, {}),
@@ -67,7 +67,7 @@ def with_side(draw, seed):
 
 
 def under_departure(test, how, options, seed):
-    if test != "events by arm":
+    if test != "groups of arm":
         return harness.rejections(model(cohort(N, seed, **how), **options).fit(disp=False))
     # The cohort's own effect of arm is -0.3; this one is log(0.5).
     arms = [cohort(N, 2 * seed + a, hazard=lambda t, m, x, a=a: (np.log(0.5) + 0.3) * a) for a in (0, 1)]
