@@ -18,7 +18,7 @@ from .structure import tag
 _TIME_GROUPS, _RISK_GROUPS = 5, 4
 _ADVICE = {
     "baseline shape": "The baseline's shape does not fit. Try baseline='spline', and rank them with compare().",
-    "groups of": "The hazard differs between groups. Add the covariate, a curve in one, or another association.",
+    "groups of": "The hazard differs between groups. Add the column to event_formula, or a curve in it.",
     "constant association": "The association drifts. Add 'slope', or time in association_formula and event_formula.",
     "marker mean": "The trajectory's shape does not fit. Try a spline of time in the marker's formula.",
     "normal residuals": "The errors are not normal. Transform the marker, or use fit(cov_type='HC0').",
@@ -34,7 +34,6 @@ def gof(fitted: Fitted, assembly: Assembly, groupings: dict[str, Grouping], ties
     times = ((events.left + events.end) / 2)[events.observed]
     cuts = quantile_cuts(times, weights[events.observed], _TIME_GROUPS)
     typical = float(weighted_quantile(events.end, weights, 0.5)) or float(events.end.max())
-    groupings = {"risk": _risk_groups(fitted, cohort, typical), **groupings}
     visit_cuts = quantile_cuts(cohort.time, weights[cohort.subject], _TIME_GROUPS)
     visit_group = group_of(cohort.time, visit_cuts)
 
@@ -79,7 +78,10 @@ def gof(fitted: Fitted, assembly: Assembly, groupings: dict[str, Grouping], ties
                 tests[name] = score_test(wide, np.r_[own, trend], drifts)
 
     expectations = fitted.given(cohort, probes=Probes(breaks=cuts))
-    tables = _event_tables(fitted, cohort, expectations, cuts, groupings)
+    # Risk groups get a table and no test: such a test has so little power that it would falsely reassure.
+    tables = _event_tables(
+        fitted, cohort, expectations, cuts, {"risk": _risk_groups(fitted, cohort, typical), **groupings}
+    )
     for m, marker in enumerate(structure.markers):
         tested = wider.probed["marker", m]
         tests[f"marker mean by time{tag(marker.name)}"] = score_test(wide, own, tested)
@@ -99,7 +101,7 @@ def gof(fitted: Fitted, assembly: Assembly, groupings: dict[str, Grouping], ties
         *(
             f"There is no test of {name}: the model already fits them."
             for name, t in tests.items()
-            if not t.df and name.startswith("groups of") and "risk" not in name
+            if not t.df and name.startswith("groups of")
         ),
         "Expected values are given each subject's own measurements and follow-up, so they allow for dropout.",
         "Risk groups rank subjects by what was known at entry.",

@@ -143,7 +143,7 @@ class JointMarkerEventResults(Forecasts):
         Returns
         -------
         Report
-            Observed and expected events by time and by risk group, and markers by time. Tests of those, of the
+            Observed and expected events by time and by risk group, and markers by time. Tests of the
             baseline's shape, of a constant association, of normal errors, and of whether ties are pre-event.
         """
         model, groupings, ties = self.model, {}, {}

@@ -43,16 +43,21 @@ TRUE = {
     "Poisson": (partial(cohort, N, extra=True), {"formula": "count ~ t + t:arm", "family": "poisson"}, MARKER),
     "limit": (partial(cohort, N, extra=True), {"formula": "Interval(low, high) ~ t + t:arm"}, TRUTH),
 }
-# test: (the departure, how the cohort is drawn, options)
-FALSE = {
-    "baseline shape": ("hazard 4 times as high in the first year", {"hazard": lambda t, m, x: np.log(4) * (t < 1)}, {}),
-    "groups of risk": ("log hazard 0.3 (marker - 1)^2 too", {"hazard": lambda t, m, x: 0.3 * (m - 1) ** 2}, {}),
-    "groups of arm": ("a hazard ratio of 0.5 left out", {}, {"event_formula": "Surv(end, died) ~ x"}),
-    "constant association": ("1.3 at first, fading to 0.3", {"hazard": lambda t, m, x: (np.exp(-t / 3) - 0.5) * m}, {}),
-    "marker mean by time": ("an early dip of 0.15", {"mean": lambda t: -0.15 * t * np.exp(1 - t)}, {}),
-    "normal residuals": ("t errors with 10 df", {"noise": lambda rng, size: rng.standard_t(10, size)}, {}),
-    "ties are pre-event": ("ties lower by 0.25", {"tie_shift": -0.25}, {"tie_order": "before"}),
-}
+# (the test, the departure, how the cohort is drawn, options)
+FALSE = [
+    (
+        "baseline shape",
+        "a hazard 3 times as high from year 2 to 4",
+        {"hazard": lambda t, m, x: np.log(3) * (2 < t < 4)},
+        {},
+    ),
+    ("baseline shape", "a hazard 4 times as high in year 1", {"hazard": lambda t, m, x: np.log(4) * (t < 1)}, {}),
+    ("groups of arm", "a hazard ratio of 0.5 left out", {}, {"event_formula": "Surv(end, died) ~ x"}),
+    ("constant association", "1.3 at first, fading to 0.3", {"hazard": lambda t, m, x: (np.exp(-t / 3) - 0.5) * m}, {}),
+    ("marker mean by time", "an early dip of 0.15", {"mean": lambda t: -0.15 * t * np.exp(1 - t)}, {}),
+    ("normal residuals", "t errors with 10 df", {"noise": lambda rng, size: rng.standard_t(10, size)}, {}),
+    ("ties are pre-event", "ties lower by 0.25", {"tie_shift": -0.25}, {"tie_order": "before"}),
+]
 
 
 def under_truth(draw, options, truth, seed):
@@ -93,8 +98,8 @@ def main():
         harness.show("Converged", {name: pd.Series({"share": np.mean(run["converged"])}) for name, run in runs.items()})
     power = {
         f"{test}: {words}": harness.replicate(partial(under_departure, test, how, given), options)[test].mean()
-        for test, (words, how, given) in FALSE.items()
-        if harness.chosen({f"power {test}": 0}, options)
+        for test, words, how, given in FALSE
+        if harness.chosen({f"power {test}: {words}": 0}, options)
     }
     if power:
         harness.show("Power", {"rejections": power})
