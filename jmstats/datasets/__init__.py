@@ -66,8 +66,7 @@ def load_cosmesis() -> pd.DataFrame:
 
     Notes
     -----
-    The data are from Finkelstein and Wolfe, *Biometrics* 41 (1985), 933-945, as distributed in ``bcdeter`` of
-    the R package KMsurv, which accompanies Klein and Moeschberger's *Survival Analysis*.
+    The data are from Finkelstein and Wolfe (1985), as distributed in ``bcdeter`` of the R package KMsurv.
     """
     raw = _read("bcdeter.csv")
     chemo = (raw["treat"] == 2).astype(int)

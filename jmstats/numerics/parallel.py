@@ -41,7 +41,8 @@ def map_blocks(function: Callable[[T], R], blocks: Sequence[T]) -> list[R]:
             return function(block)
 
     allowed = min((library.num_threads for library in _blas().lib_controllers), default=1)
-    threads = min(allowed, len(blocks), _MOST_THREADS)
+    # With under two blocks each, threads lose more to the interpreter lock than they gain.
+    threads = min(allowed, len(blocks) // 2, _MOST_THREADS)
     with single_threaded():
         if threads <= 1:
             return [quiet(block) for block in blocks]

@@ -10,7 +10,8 @@ from ..numerics.likelihood import Evaluation
 from ..numerics.newton import Optimum
 from .likelihood import PanelLikelihood
 
-_ROUGH_STEPS = 8
+# Rough steps converge only linearly, so Newton's take over once they are this short.
+_ROUGH_STEPS, _HAND_OVER = 8, 0.25
 # Information below this leaves a log rate uncertain by more than 2, and other optima can then compete.
 _WEAK = 0.25
 _RESTARTS = 3
@@ -49,5 +50,5 @@ def _climb(likelihood: PanelLikelihood, start: Floats, weights: Floats, search: 
 
     if search.method == "newton":
         early = replace(search, maxiter=min(_ROUGH_STEPS, search.maxiter // 2))
-        start, search.iterations = early(rough, start, 0.01).theta, early.iterations
+        start, search.iterations = early(rough, start, _HAND_OVER).theta, early.iterations
     return search(lambda theta, order: likelihood.total(theta, weights, order), start)

@@ -12,7 +12,7 @@ from .sample import Sample
 from .structure import Structure
 
 # How many numbers a block may hold in an array over predictors, and in one over coefficients.
-_BLOCK_NUMBERS = 120_000
+_BLOCK_NUMBERS = 250_000
 _MOST_NUMBERS = 1_000_000
 
 

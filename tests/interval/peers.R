@@ -14,7 +14,7 @@ for (dist in c("exponential", "weibull", "lognormal", "loglogistic")) {
 show("strata", survreg(y ~ chemo + strata(chemo), d)$loglik[2])
 show("sandwich", slope(survreg(y ~ chemo, d, dist = "exponential", robust = TRUE)))
 show("cluster", slope(survreg(y ~ chemo, d, dist = "exponential", cluster = clinic)))
-# survival 3.8.3 gives the score for the scale the wrong sign on interval-censored rows, so difference the likelihood.
+# survival 3.5.3 gives the score for the scale the wrong sign on interval-censored rows, so difference the likelihood.
 fit <- survreg(y ~ chemo, d)
 upper <- ifelse(is.na(d$upper), Inf, d$upper)
 each <- function(p) {
