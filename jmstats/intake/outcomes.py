@@ -47,6 +47,15 @@ class Events:
         """The last time that each row speaks of."""
         return np.where(self.observed, self.right, self.left)
 
+    @property
+    def middle(self) -> Floats:
+        """The midpoint of each event's interval, or the censoring time."""
+        return (self.left + self.end) / 2
+
+    def timed(self, time: Floats) -> "Events":
+        """Pretend that each event, or censoring, is known to be at a time."""
+        return replace(self, left=time, right=np.where(self.observed, time, np.inf))
+
     def kinds(self) -> dict[str, Mask]:
         """Sort the rows into the four kinds of observation."""
         between = self.observed & ~self.exact

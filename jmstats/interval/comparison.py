@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..base.report import MAX_GROUPS, group_labels, group_of, quantile_cuts
+from ..base.report import MAX_GROUPS, group_of, quantile_cuts
 from ..intake.outcomes import Events
 from ..intake.table import factorize
 from ..numerics import npmle
@@ -111,10 +111,5 @@ def _by_covariates(results: Any, rows: Rows) -> tuple[Ints, pd.Index]:
         if len(labels) <= 8:
             return codes, labels.rename(columns[0])
     risk = rows.predictor(results._theta[structure.form.slopes]) * (-1 if structure.form.effect == "aft" else 1)
-    group, labels = _banded(risk, sample.weights, "risk")
-    return group, pd.Index((["all"], ["low", "high"], ["low", "middle", "high"])[len(labels) - 1], name="risk")
-
-
-def _banded(values: Floats, weights: Floats, name: str) -> tuple[Ints, pd.Index]:
-    cuts = quantile_cuts(values, weights, 3)
-    return group_of(values, cuts), pd.Index(group_labels(cuts), name=name)
+    cuts = quantile_cuts(risk, sample.weights, 3)
+    return group_of(risk, cuts), pd.Index((["all"], ["low", "high"], ["low", "middle", "high"])[len(cuts)], name="risk")

@@ -14,10 +14,9 @@ def imputed_fits(results: Any) -> dict[str, pd.DataFrame]:
     """Refit with each event at the midpoint, and at the right end, with the fit's kind of standard errors."""
     model, fit, fits = results.model, results._fit, {}
     events = model._sample.events
-    for name, guess in (("midpoint", (events.left + events.end) / 2), ("right_end", events.end)):
+    for name, guess in (("midpoint", events.middle), ("right_end", events.end)):
         pretence = type(model)(model._recipe)
-        imputed = replace(events, left=guess, right=np.where(events.observed, guess, np.inf))
-        pretence._tables, pretence._sample = model._tables, replace(model._sample, events=imputed)
+        pretence._tables, pretence._sample = model._tables, replace(model._sample, events=events.timed(guess))
         scaling = pretence._observed.scaling
         with np.errstate(all="ignore"):
             optimum = pretence._maximize(pretence._start(), pretence._observed.weights, Search())[0]

@@ -79,7 +79,7 @@ def _follow_up(seen: Events, rng: np.random.Generator) -> Floats:
     if _is_current_status(seen):
         return seen.entry + rng.choice(seen.end - seen.entry, count)
     # A subject whose event was found was at risk of a last visit up to its left end, and not at its right.
-    censoring = Censoring.estimate((seen.left + seen.end) / 2, ~seen.observed, np.ones(count), seen.entry)
+    censoring = Censoring.estimate(seen.middle, ~seen.observed, np.ones(count), seen.entry)
     return censoring.draw(seen.entry, seen.end.max(), rng)
 
 
@@ -101,7 +101,7 @@ def _visits_around(
     # A long gap is likelier to hold an event, so the recorded widths are reweighted to stand for all gaps.
     gaps = between.right - between.left
     gaps = np.maximum(gaps, max(float(weighted_quantile(gaps, None, 0.02)), np.median(between.right) / 200))
-    chance = 1 / -np.expm1(-gaps * seen.observed.sum() / ((seen.left + seen.end) / 2 - seen.entry).sum())
+    chance = 1 / -np.expm1(-gaps * seen.observed.sum() / (seen.middle - seen.entry).sum())
     pool = rng.choice(gaps, 100 * min(len(gaps), 1000), p=chance / chance.sum())
     before, after, waiting = entry.copy(), entry.copy(), np.arange(len(time))
     while len(waiting):

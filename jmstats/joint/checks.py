@@ -31,7 +31,7 @@ def gof(fitted: Fitted, assembly: Assembly, groupings: dict[str, Grouping], ties
     """Check a fit to the cohort of `assembly`. Subjects are also compared in each of `groupings`."""
     structure, cohort = fitted.structure, assembly.cohort
     events, weights = cohort.events, cohort.weights
-    times = ((events.left + events.end) / 2)[events.observed]
+    times = events.middle[events.observed]
     cuts = quantile_cuts(times, weights[events.observed], _TIME_GROUPS)
     typical = float(weighted_quantile(events.end, weights, 0.5)) or float(events.end.max())
     visit_cuts = quantile_cuts(cohort.time, weights[cohort.subject], _TIME_GROUPS)

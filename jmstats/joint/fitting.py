@@ -30,7 +30,7 @@ def start(assembly: Assembly) -> Floats:
             return found.theta
     theta = _mixed_model(assembly)
     events, weights = cohort.events, cohort.weights
-    exposure = weights @ ((events.left + events.end) / 2 - events.entry)
+    exposure = weights @ (events.middle - events.entry)
     for c, (cause, whitening) in enumerate(zip(assembly.structure.causes, assembly.units.hazard)):
         theta[cause.gamma[0]] = np.log(max(weights @ (events.cause == c), 0.5) / exposure) / whitening[0, 0]
     return theta

@@ -17,7 +17,7 @@ from ..base.search import Search
 from ..base.signature import Signature, fingerprint
 from ..intake.design import refuse_collinear
 from ..intake.errors import DataError, few
-from ..intake.expressions import caller_namespace
+from ..intake.expressions import caller_namespace, split_formula
 from ..intake.table import Table
 from ..numerics.arrays import Floats, Ints
 from ..numerics.likelihood import Evaluation
@@ -258,7 +258,7 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
             for kind, rows in events.kinds().items()
         }
         counts["Entered late"] = weights @ (events.entry > 0)
-        facts = {"Event": self._options["event_formula"].partition("~")[0].strip(), "Rows": f"{len(cohort.visits):,}"}
+        facts = {"Event": split_formula(self._options["event_formula"])[0], "Rows": f"{len(cohort.visits):,}"}
         facts |= {name: f"{int(count):,}" for name, count in counts.items() if count}
         if cohort.subjects.dropped:
             facts["Subjects dropped"] = ", ".join(f"{n:,} {reason}" for reason, n in cohort.subjects.dropped.items())

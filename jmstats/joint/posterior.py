@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..base.report import group_of
 from ..intake.table import Table
 from ..numerics.arrays import Floats, Ints, expand, sum_by
 from . import rules
@@ -123,7 +124,7 @@ class Expectations:
 
         def counts(posterior: Posterior) -> tuple[Ints, Floats]:
             block, mass = posterior.block, posterior.mass
-            period = np.searchsorted(cuts * (1 + 1e-9), block.times)
+            period = group_of(block.times, cuts)
             out, case = np.zeros((len(mass), 2, causes, periods)), np.arange(len(mass))
             out[case, 0, block.cause, period[:, -1]] = mass.sum(axis=1) * (block.cause >= 0)
             for c, hazard in enumerate(posterior.factors[:causes]):

@@ -7,7 +7,6 @@ import pandas as pd
 
 from ..base.search import Search
 from ..numerics.arrays import Floats, Ints, Timeline
-from ..numerics.likelihood import Evaluation
 from ..numerics.newton import Optimum, restricted
 from ..numerics.quadrature import TimeRule
 from ..numerics.uncertainty import Uncertainty
@@ -39,20 +38,15 @@ def shortcut_fits(fitted: Fitted, assembly: Assembly) -> dict[str, pd.DataFrame]
         fits["locf"] = carried.iloc[hazard]
     events = cohort.events
     if (events.observed & ~events.exact).any():
-        for name, time in (("midpoint", (events.left + events.end) / 2), ("right_end", events.end)):
-            exact = replace(events, left=time, right=np.where(events.observed, time, np.inf))
-            other = Assembly(structure, replace(cohort, events=exact), assembly.units)
+        for name, time in (("midpoint", events.middle), ("right_end", events.end)):
+            other = Assembly(structure, replace(cohort, events=events.timed(time)), assembly.units)
             fits[name] = _table(assembly, fitting.maximize(other, theta, weights, Search())[0])
     return fits
 
 
 def _partial_fit(likelihood: JointLikelihood, weights: Floats, theta: Floats, free: Ints) -> Optimum:
     """Fit some of the parameters. The others keep their values, and have no information."""
-
-    def whole(values: Floats) -> Evaluation:
-        return likelihood.total(values, weights, 2)
-
-    objective = restricted(whole, theta, free)
+    objective = restricted(lambda whole: likelihood.total(whole, weights, 2), theta, free)
     found = Search()(lambda values, _: objective(values), theta[free], 1e-3)
     theta, hessian = theta.copy(), np.zeros((len(theta), len(theta)))
     theta[free], hessian[np.ix_(free, free)] = found.theta, found.hessian

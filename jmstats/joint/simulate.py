@@ -46,7 +46,7 @@ def simulate(
         )
     source, events = expand(observed.weights.astype(int))[0], observed.events
     cohort = _copies(observed, source, options)
-    reverse = Censoring.estimate((events.left + events.end) / 2, ~events.observed, observed.weights, events.entry)
+    reverse = Censoring.estimate(events.middle, ~events.observed, observed.weights, events.entry)
     closing = np.maximum(reverse.draw(cohort.events.entry, float(events.end.max()), rng), cohort.events.entry)
     subject, time = _schedule(observed, source, closing, schedule, rng)
     if outcome.kind == "Interval":

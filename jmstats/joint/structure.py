@@ -233,7 +233,7 @@ def learn(
         post.append(
             Design.learn(given["post_formula"], scope, rows.take(after), counts[after]).record if after.any() else None
         )
-    middle, span = (events.left + events.end) / 2, (0.0, float(events.end.max()))
+    middle, span = events.middle, (0.0, float(events.end.max()))
     baselines = []
     for c in range(len(causes)):
         own = events.cause == c

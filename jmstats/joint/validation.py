@@ -102,8 +102,7 @@ def as_recorded(cohort: Cohort, rounded: bool) -> Cohort:
     events = cohort.events
     remedy = "Censoring weights need exact or rounded event times, so validate() does not apply."
     cohort.subjects.refuse(events.observed & ~events.exact & (not rounded), "The event lies in an interval", remedy)
-    time = (events.left + events.end) / 2
-    return replace(cohort, events=replace(events, left=time, right=np.where(events.observed, time, np.inf)))
+    return replace(cohort, events=events.timed(events.middle))
 
 
 def risks(fitted: Fitted, cohort: Cohort, landmarks: Floats, horizons: Floats, cause: int) -> Floats:
