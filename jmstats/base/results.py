@@ -22,6 +22,7 @@ from .compare import require_same_observations
 from .estimates import Prediction, normal_quantile
 from .exceptions import EstimationWarning, NotAvailableError, refusal
 from .records import Fit
+from .report import Report
 from .summary import Summary
 
 if TYPE_CHECKING:
@@ -71,6 +72,14 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
         """Refit under each shortcut, giving ``estimate`` and ``se`` by parameter name."""
         raise NotImplementedError
 
+    def _se_like_shortcuts(self) -> Floats:
+        """Return this fit's standard errors of the kind that its shortcuts have: from the observed information."""
+        if self.cov_type == "nonrobust":
+            return self._spread.se
+        theta = self.model._internal(self.params)
+        information, scaling = -self.model._total(theta, 2).hessian, self.model._observed.scaling
+        return Uncertainty.from_information(information, scaling.jacobian(theta)).se
+
     def _cautions(self) -> list[str]:
         """Return what the user must be told, both as warnings and in the summary."""
         if not self.converged:
@@ -104,6 +113,14 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
                 for end in ("lower", "upper"):
                     table[f"{ratio}_{end}"] = np.exp(table.pop(f"ci_{end}"))
         return table
+
+    def _for_independent_subjects(self, report: Report) -> Report:
+        """Withhold tests that take subjects as independent from a fit which says that they are not."""
+        if self.cov_type != "cluster":
+            return report
+        tables = {name: table.drop(columns="z", errors="ignore") for name, table in report.tables.items()}
+        reason = "There are no tests: they take subjects as independent, and this fit has clusters. The tables hold."
+        return Report(report.title, {}, tables, [reason])
 
     def _described(self) -> Fit:
         """Return the fit with its description of the data filled in."""
@@ -320,11 +337,11 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
         DataFrame
             A row for each parameter, with its ``estimate`` and ``se``. Each shortcut adds its own estimate under
             its name, ``<name>_shift``, how far that is in standard errors, and ``<name>_se_ratio``, its standard
-            error over the right one. What a shortcut does not estimate is NaN, as is all of one that cannot be
-            fitted.
+            error over the right one of the same kind. What a shortcut does not estimate is NaN, as is all of one
+            that cannot be fitted.
         """
         self.model._require_data()
-        columns = {"estimate": self.params, "se": self.bse}
+        columns, own = {"estimate": self.params, "se": self.bse}, self._se_like_shortcuts()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", EstimationWarning)
             warnings.simplefilter("ignore", ConvergenceWarning)
@@ -333,7 +350,7 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
             fit = fit.dropna(subset="se").reindex(self._names)
             columns[name] = fit["estimate"]
             columns[f"{name}_shift"] = (fit["estimate"] - self.params) / self.bse
-            columns[f"{name}_se_ratio"] = fit["se"] / self.bse
+            columns[f"{name}_se_ratio"] = fit["se"] / own
         return pd.DataFrame(columns)
 
     def bootstrap(

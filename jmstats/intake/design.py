@@ -199,8 +199,7 @@ def _learn_factor(
     if scope.column(code) is None:
         refuse_row_dependence(code, scope, table, record["states"], factor.values)
         # A comparison such as I(sex == "f") would take any new spelling for the other group.
-        compared = () if code.startswith("C(") else scope.labels([code])
-        record["compared"] = {column: table.labels(column)[1] for column in compared}
+        record["compared"] = {column: table.labels(column)[1] for column in scope.compared(code)}
     if categorical:
         boolean = isinstance(factor.values, np.ndarray) and factor.values.dtype == bool
         found = [False, True] if boolean else factorize(factor.values)[1]

@@ -99,7 +99,8 @@ class _Rewriter(ast.NodeTransformer):
     def __init__(self) -> None:
         self.values: list[str] = []
         self.calls: list[str] = []
-        self.labels: set[str | None] = set()
+        self.factors: set[str | None] = set()
+        self.compared: set[str | None] = set()
 
     def visit_Name(self, node: ast.AST) -> ast.AST:
         self.values.append(named(node) or "")
@@ -107,7 +108,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         if any(isinstance(side, ast.Constant) and isinstance(side.value, str) for side in node.comparators):
-            self.labels.add(named(node.left))
+            self.compared.add(named(node.left))
         return self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
@@ -116,7 +117,7 @@ class _Rewriter(ast.NodeTransformer):
         if not isinstance(node.func, ast.Name):
             return self.generic_visit(node)
         if node.func.id == "C" and node.args:
-            self.labels.add(named(node.args[0]))
+            self.factors.add(named(node.args[0]))
         self.calls.append(node.func.id)
         function = ast.Name(f"call{len(self.calls) - 1}", ast.Load())
         return ast.Call(function, [self.visit(a) for a in node.args], [self.visit(k) for k in node.keywords])
@@ -176,7 +177,12 @@ class Scope:
 
     def labels(self, codes: Iterable[str]) -> set[str]:
         """Return the columns that some expressions treat as labels, by ``C()`` or by comparing with text."""
-        return {self.columns[name] for code in codes for name in _compiled(code)[1].labels if name in self.columns}
+        found = [_compiled(code)[1] for code in codes]
+        return {self.columns[name] for f in found for name in f.factors | f.compared if name in self.columns}
+
+    def compared(self, code: str) -> set[str]:
+        """Return the columns that an expression compares with text."""
+        return {self.columns[name] for name in _compiled(code)[1].compared if name in self.columns}
 
     def column(self, code: str) -> str | None:
         """Return the column that an expression is, if it is nothing more."""

@@ -268,5 +268,9 @@ class IntervalResults(FollowUpResults):
     def _ratios(self) -> tuple[str, Ints]:
         return EFFECTS[self.model._structure.form.effect].capitalize(), self.model._structure.effects
 
+    def _se_like_shortcuts(self) -> Floats:
+        """Return the fit's own standard errors, since these shortcuts use its sandwich."""
+        return self._spread.se
+
     def _shortcut_fits(self) -> dict[str, pd.DataFrame]:
         return shortcuts.imputed_fits(self)

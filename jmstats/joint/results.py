@@ -157,7 +157,7 @@ class JointMarkerEventResults(Forecasts):
                 warnings.simplefilter("ignore", EstimationWarning)
                 before = self if as_ordinary else self._under("before")
             ties = checks.tie_tests(before._fitted, before.model._assembly)
-        return checks.gof(self._fitted, model._assembly, groupings, ties)
+        return self._for_independent_subjects(checks.gof(self._fitted, model._assembly, groupings, ties))
 
     def simulate(
         self, *, rng: Seed = None, visits: ArrayLike | None = None

@@ -148,7 +148,7 @@ class PanelMarkovResults(DerivedQuantities):
             The tests ``pearson`` (pairs of states by gap length), ``constant rates``, ``markov`` and, with `by`,
             ``groups of <column>``; and tables of observed against expected. A test with too few events is left out.
         """
-        return checks.gof(self.model, self._fit.params, by)
+        return self._for_independent_subjects(checks.gof(self.model, self._fit.params, by))
 
     def prevalence(self, times: ArrayLike | None = None) -> pd.DataFrame:
         """Return the ``observed`` and ``expected`` percentage of subjects in each state at some times.

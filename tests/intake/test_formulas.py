@@ -95,9 +95,10 @@ def test_bands_are_labels_and_not_numbers():
     assert fit("Surv(followup, died) ~ band", data).llf == pytest.approx(fit("Surv(followup, died) ~ I(age < 50)").llf)
 
 
-def test_a_comparison_with_text_refuses_a_new_spelling():
+@pytest.mark.parametrize("term", ["I(sex == 'f')", "C(sex == 'f')"])
+def test_a_comparison_with_text_refuses_a_new_spelling(term):
     with pytest.raises(jmstats.DataError, match="'sex' has the new level 'F'"):
-        fit("Surv(followup, died) ~ I(sex == 'f')").predict({"sex": "F"}, times=5)
+        fit(f"Surv(followup, died) ~ {term}").predict({"sex": "F"}, times=5)
 
 
 def test_a_very_narrow_interval_is_still_an_interval():
