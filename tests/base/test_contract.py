@@ -107,9 +107,9 @@ def test_checks_do_not_take_clustered_subjects_for_independent(example):
     """Four copies of each subject, as one cluster, hold no more evidence than the subject alone."""
     copies = pd.concat([example.data.assign(id=example.data["id"] + 200 * k, one=example.data["id"]) for k in range(4)])
     fit = example.build(copies, "x").fit(cov_type="cluster", cov_kwds={"groups": "one"})
-    alone, report = example.fit(terms="x"), fit.gof()
+    alone, report = example.build(terms="x").fit(cov_type="HC0"), fit.gof()
     ratios = [f.shortcuts().filter(like="se_ratio").loc[example.effect + "x"] for f in (fit, alone)]
-    np.testing.assert_allclose(*ratios, atol=0.08)
+    np.testing.assert_allclose(*ratios, atol=0.01)
     if example.name in ("panel", "joint"):
         assert report.tests.empty
         assert "clusters" in str(report)
