@@ -43,7 +43,13 @@ def _survival(fit, new):
 _INTERVAL = _extended(interval.cohort(150, 1)[["id", "left", "right", "x", "arm"]])
 _RATES = {(1, 2): 0.4, (2, 1): 0.3, (2, 4): 0.3}
 _PANEL = _extended(panel.cohort(120, 1, rates=_RATES, closing=False)[["id", "t", "state", "x", "arm"]])
-_GRAPH = {"groups": "id", "time": "t", "transitions": panel.graph_of(_RATES), "exact_states": [4]}
+_GRAPH = {
+    "groups": "id",
+    "time": "t",
+    "transitions": panel.graph_of(_RATES),
+    "exact_states": [4],
+    "followed_until": "last_row",
+}
 _JOINT = {"groups": "id", "time": "t", "re_formula": "~ t"}
 EXAMPLES = [
     Example(

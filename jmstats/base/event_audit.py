@@ -13,29 +13,36 @@ from ..intake.errors import counted, few
 from ..intake.outcomes import Events
 from ..numerics.arrays import Floats, weighted_quantile
 from ..numerics.uncertainty import ChiSquare, dependence_test
+from .report import Report
 
 
 @dataclass(frozen=True)
 class Findings:
-    """Parts of a report, which can be added together."""
+    """Parts of a report, which can be added together. `biases` are the findings that could bias a fit."""
 
     tests: dict[str, ChiSquare] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     findings: list[str] = field(default_factory=list)
+    biases: list[str] = field(default_factory=list)
 
     def __add__(self, other: "Findings") -> "Findings":
-        return Findings(self.tests | other.tests, self.tables | other.tables, self.findings + other.findings)
+        tests, tables = self.tests | other.tests, self.tables | other.tables
+        return Findings(tests, tables, self.findings + other.findings, self.biases + other.biases)
+
+    def report(self) -> Report:
+        """Present the findings, those that could bias a fit first."""
+        return Report("Audit of the observations", self.tests, self.tables, self.biases + self.findings)
 
 
-def audit_events(events: Events, weights: Floats, design: Floats, names: Sequence[str]) -> Findings:
-    """Run every check in this module. The `design` has a row for each subject, and may hold an intercept."""
-    return observation_kinds(events, weights) + rounding(events, weights) + widths(events, weights, design, names)
+def audit_events(events: Events, weights: Floats, origin: float = 0.0) -> Findings:
+    """Run the checks that need no covariates, for hazards that begin at `origin`."""
+    return observation_kinds(events, weights, origin) + rounding(events, weights)
 
 
-def observation_kinds(events: Events, weights: Floats) -> Findings:
+def observation_kinds(events: Events, weights: Floats, origin: float) -> Findings:
     """Count the kinds of observation, and the subjects who entered late."""
     counts = {kind: int(weights @ rows) for kind, rows in events.kinds().items()}
-    findings = []
+    findings, biases = [], []
     if counts["left-censored"] and not counts["exact"] + counts["interval-censored"]:
         findings.append(
             "Each event is known only to precede one examination (current-status data), so the hazard before the "
@@ -43,15 +50,16 @@ def observation_kinds(events: Events, weights: Floats) -> Findings:
         )
     last = events.right[events.observed].max(initial=0)
     if last > 5 * events.left.max() > 0 and (coded := int(weights @ (events.right == last))) >= 3:
-        findings.append(
+        biases.append(
             f"{counted(coded, 'event')} share the right end {last:g}, far beyond every left end. If it stands for "
             "'never seen', write NaN or inf: as a time it counts them as events, and stretches any knots."
         )
-    if late := int(weights @ (events.entry > 0)):
+    if late := int(weights @ (events.entry > origin)):
         counts["of all these, entered late"] = late
-        findings.append(
-            f"{counted(late, 'subject')} entered after time 0, and count only from entry. Survival from time 0 is "
-            "extrapolated where few had entered: predict with landmark= instead."
+        # With nobody at risk at the origin, all of the survival to the first entry comes from the model alone.
+        (biases if events.entry.min() > origin else findings).append(
+            f"{counted(late, 'subject')} entered after time {origin:g}, and count only from entry. Survival from "
+            "that time is extrapolated where few had entered: predict with landmark= instead."
         )
     if idle := int(weights @ (~events.observed & (events.left <= events.entry))):
         findings.append(
@@ -59,7 +67,7 @@ def observation_kinds(events: Events, weights: Floats) -> Findings:
             "likelihood. Check that their times are not placeholders."
         )
     table = pd.DataFrame({"subjects": counts}).assign(share=lambda t: t["subjects"] / weights.sum())
-    return Findings({}, {"Kinds of observation": table}, findings)
+    return Findings({}, {"Kinds of observation": table}, findings, biases)
 
 
 def rounding(events: Events, weights: Floats) -> Findings:
@@ -74,7 +82,7 @@ def rounding(events: Events, weights: Floats) -> Findings:
         share = weights @ (np.abs(times / step - np.round(times / step)) < 0.02) / weights.sum()
         if share >= 0.9 and step >= (upper - lower) / 200:
             return Findings(
-                findings=[
+                biases=[
                     f"Event times look rounded: {share:.0%} of the exact ones are multiples of {step:.4g}. If they "
                     f"were rounded to the nearest, write Surv(time, status, resolution={step:.4g}). If they are the "
                     "visits at which the event was found, write Interval(previous visit, that visit)."
@@ -84,7 +92,10 @@ def rounding(events: Events, weights: Floats) -> Findings:
 
 
 def widths(events: Events, weights: Floats, design: Floats, names: Sequence[str]) -> Findings:
-    """Describe the widths of the intervals, and test whether they vary with each covariate."""
+    """Describe the widths of the intervals, and test whether they vary with each covariate.
+
+    The `design` has a row for each subject, and may hold an intercept.
+    """
     rows = np.flatnonzero(events.observed & ~events.exact)
     if len(rows) == 0:
         return Findings()

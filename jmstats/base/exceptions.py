@@ -2,6 +2,7 @@
 
 from typing import Any, NoReturn
 
+import numpy as np
 from statsmodels.tools.sm_exceptions import ModelWarning
 
 
@@ -11,6 +12,15 @@ class EstimationWarning(ModelWarning):
 
 class NotAvailableError(NotImplementedError, AttributeError):
     """A method or attribute has no meaning for this model, or needs data that were removed."""
+
+
+def refuse_overflow(overflowed: Any) -> None:
+    """Refuse a prediction of which any part is marked as beyond what floating point can compute."""
+    if np.any(overflowed):
+        raise ValueError(
+            "The prediction overflows: the covariates or the times are so far beyond the fitted data that the rates "
+            "cannot be computed. Check that they are in the units of the fit."
+        )
 
 
 def refusal(name: str, instead: str) -> Any:

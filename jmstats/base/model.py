@@ -1,5 +1,6 @@
 """The base of every estimator: from a formula to a likelihood, and from a likelihood to a fit."""
 
+import inspect
 import warnings
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
@@ -15,18 +16,20 @@ from statsmodels.base.model import GenericLikelihoodModel
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from tqdm import tqdm
 
-from ..intake.errors import DataError, check_choice, few, no_such_column
-from ..intake.expressions import Scope, split_formula
-from ..intake.table import Table, as_frame, factorize
-from ..numerics.arrays import Floats, Ints, sum_by
+from ..intake.errors import DataError, check_choice, few
+from ..intake.expressions import Scope
+from ..intake.subjects import code_subjects
+from ..intake.syntax import split_formula
+from ..intake.table import Table, as_frame
+from ..numerics.arrays import Floats, Ints
 from ..numerics.likelihood import Evaluation
 from ..numerics.newton import Optimum
-from ..numerics.uncertainty import Uncertainty
 from . import saving
+from .covariance import Covariance
 from .exceptions import EstimationWarning, NotAvailableError, refusal
 from .records import Fit, Observed, Recipe
 from .report import MAX_GROUPS, group_labels, group_of, quantile_cuts
-from .search import METHODS, Search
+from .search import METHODS, Search, objective_of
 from .signature import Signature
 
 Results = TypeVar("Results")
@@ -76,7 +79,8 @@ class FollowUpModel(GenericLikelihoodModel, Generic[Results]):  # type: ignore[m
         frames = {name: as_frame(frame).copy(deep=False) for name, frame in data.items() if frame is not None}
         if not any(len(frame) for frame in frames.values()):
             raise DataError("The data have no rows.")
-        scope, frames = Scope.capture(formulas, frames, namespace)
+        offered = [*inspect.signature(cls.from_formula).parameters, "cov_type"]
+        scope, frames = Scope.capture(formulas, frames, namespace, offered)
         model = cls(Recipe(deepcopy(options), scope), frames)
         _ = model._observed  # faults in the data show now, not at the fit
         return model
@@ -120,10 +124,15 @@ class FollowUpModel(GenericLikelihoodModel, Generic[Results]):  # type: ignore[m
 
     def _maximize(self, start: Floats, weights: Floats, search: Search) -> tuple[Optimum, dict[str, Any]]:
         """Find the optimum, and give any details of how as plain values. This must leave the model as it is."""
-        return search(lambda theta, order: self._observed.likelihood.total(theta, weights, order), start), {}
+        objective = objective_of(self._observed.likelihood, weights)
+        return search.examine(objective, start, search(objective, start)), {}
 
-    def _settle(self, details: dict[str, Any]) -> None:
-        """Adopt the details of a fit, new or restored."""
+    def _check_estimates(self, params: Floats) -> None:
+        """Refuse an optimum that lies outside the model."""
+
+    def _with_details(self, details: dict[str, Any]) -> Self:
+        """Return the model that a fit's results hold: this one, or a copy if the details change its likelihood."""
+        return self
 
     def _facts(self) -> dict[str, str]:
         """Describe the data for the summary's header: rows and kinds of observation."""
@@ -131,6 +140,10 @@ class FollowUpModel(GenericLikelihoodModel, Generic[Results]):  # type: ignore[m
 
     def _conventions(self) -> list[str]:
         """State, for the summary, what was assumed about how the data were observed."""
+        raise NotImplementedError
+
+    def _biases(self) -> list[str]:
+        """Return the findings of the audit that could bias a fit, for the summary."""
         raise NotImplementedError
 
     def _signature(self) -> Signature:
@@ -165,29 +178,9 @@ class FollowUpModel(GenericLikelihoodModel, Generic[Results]):  # type: ignore[m
         self._require_data()
         return self._observe()
 
-    def _per_subject(self, values: str | ArrayLike, role: str) -> tuple[Ints, pd.Index]:
-        """Code a column, or an array with an entry for each row or subject, that is constant within subjects."""
-        observed, groups = self._observed, self._options.get("groups")
-        if isinstance(values, str):
-            frames = [f for f in self._frames.values() if values in f.columns]
-            if not frames:
-                raise no_such_column(values, [c for frame in self._frames.values() for c in frame.columns])
-        else:
-            given = values if isinstance(values, pd.Series) else np.asarray(values)
-            frames = [f for f in self._frames.values() if len(f) == len(given)]
-            if not frames and len(given) == len(observed.ids):
-                frames, groups = [pd.DataFrame({"subject": observed.ids}, index=observed.ids)], "subject"
-            if not frames or given.ndim != 1:
-                raise ValueError(f"{role} must be a column's name, or hold a value for each row or for each subject.")
-            frames, values = [frames[0].assign(**{role: given})], role
-        table = Table.read(frames[-1], [values], [values], groups).complete([groups], "drop")
-        codes, labels = factorize(table.constant(values, f"Each subject belongs to one of the {role}."))
-        rows = observed.table.position if groups is None else table.subjects[1].get_indexer(observed.ids)
-        codes = np.r_[codes, -1][rows]
-        if (codes < 0).any():
-            raise DataError(f"{values!r} is missing for the subjects {few(observed.ids[codes < 0])}. Fill it in.")
-        used, codes = np.unique(codes, return_inverse=True)
-        return codes, labels[used]
+    def _per_subject(self, values: Any, role: str) -> tuple[Ints, pd.Index]:
+        """Code a column, or values by row or by id, that are constant within subjects."""
+        return code_subjects(values, list(self._frames.values()), self._observed.table, self.ids, role)
 
     def _groups(self, by: Any) -> tuple[Ints, pd.Index]:
         """Group the subjects for a check, by a column; one of many numbers is cut into thirds."""
@@ -297,7 +290,7 @@ class FollowUpModel(GenericLikelihoodModel, Generic[Results]):  # type: ignore[m
         Parameters
         ----------
         start_params : array_like or mapping, optional
-            Replaces the automatic starting values.
+            Replaces the automatic starting values. The fit climbs from these alone, and tries no others.
         method : {"newton", "bfgs", "lbfgs", "nm"}
             The others run first, and Newton steps then finish.
         maxiter : int
@@ -305,8 +298,9 @@ class FollowUpModel(GenericLikelihoodModel, Generic[Results]):  # type: ignore[m
         cov_type : {"nonrobust", "HC0", "cluster"}
             The observed information, or a sandwich over subjects or over clusters of subjects.
         cov_kwds : dict, optional
-            For clusters: ``groups``, a column's name or a value for each row or subject; and ``use_correction``
-            (default True), which multiplies the covariance by ``G / (G - 1) * (n - 1) / (n - k)``.
+            For clusters: ``groups``, a column's name, a value for each row or a Series indexed by id; and
+            ``use_correction`` (default True), which multiplies the covariance by ``G / (G - 1) * (n - 1) / (n - k)``.
+            Tests and intervals then use Student's t on ``G - 1`` degrees of freedom.
         disp : bool, optional
             Whether to show progress. By default it shows once a fit has run for five seconds.
 
@@ -322,63 +316,68 @@ class FollowUpModel(GenericLikelihoodModel, Generic[Results]):  # type: ignore[m
             If the data do not determine a parameter, or put it on the edge of its range.
         """
         check_choice("method", method, METHODS)
-        clusters = self._clusters(cov_type, dict(cov_kwds or {}))
-        self._check_estimable()
-        observed, quiet = self._observed, disp is not None and not disp
+        covariance, quiet = self._covariance(cov_type, dict(cov_kwds or {})), disp is not None and not disp
         line = "Fitting: {n} passes [{elapsed}{postfix}]"
-        with np.errstate(all="ignore"), tqdm(bar_format=line, delay=0 if disp else 5, disable=quiet) as progress:
+        with tqdm(bar_format=line, delay=0 if disp else 5, disable=quiet) as progress:
+            search = Search(method, maxiter, progress, restarts=start_params is None)
+            results: Any = self._estimate(start_params, search, covariance)
+        for caution in results._cautions():
+            warnings.warn(caution, EstimationWarning if results.converged else ConvergenceWarning, stacklevel=2)
+        return results  # type: ignore[no-any-return]
+
+    def _estimate(
+        self, start_params: ArrayLike | Mapping[str, float] | None, search: Search, covariance: Covariance
+    ) -> Results:
+        """Fit, with no warnings."""
+        self._check_estimable()
+        with np.errstate(all="ignore"):
             start = self._start() if start_params is None else self._internal(start_params)
-            optimum, details = self._maximize(start, observed.weights, Search(method, maxiter, progress))
+            optimum, details = self._maximize(start, self._observed.weights, search)
+            params = self._observed.scaling.to_user(optimum.theta)
         if not (np.isfinite(optimum.value) and np.isfinite(optimum.hessian).all()):
             if start_params is not None:
                 raise ValueError("The log-likelihood is not finite at start_params. Leave them out.")
             raise DataError("The log-likelihood of these data is not finite. Look for extreme values or times.")
-        self._settle(details)
-        meat = None
-        if cov_type != "nonrobust":
-            meat = self._meat(optimum.theta, clusters, (cov_kwds or {}).get("use_correction", True))
-        spread = Uncertainty.from_information(-optimum.hessian, observed.scaling.jacobian(optimum.theta), meat)
+        self._check_estimates(params)
+        model = self._with_details(details)
+        observed = model._observed
+        spread = covariance.spread(
+            optimum.hessian,
+            observed.scaling.jacobian(optimum.theta),
+            lambda: observed.likelihood.by_subject(optimum.theta, 1)[1],
+            observed.weights,
+        )
         fit = Fit(
-            params=observed.scaling.to_user(optimum.theta),
+            params=params,
             root=spread.root,
             flat=spread.flat,
+            df=spread.df,
             llf=optimum.value,
             nobs=self.nobs,
             converged=optimum.converged,
             iterations=optimum.iterations,
-            cov_type=cov_type,
-            clusters=clusters,
+            cov_type=covariance.kind,
+            clusters=covariance.clusters,
+            corrected=covariance.corrected,
             details=details,
         )
-        results = self._results_class(self, fit)
-        for caution in results._cautions():
-            warnings.warn(caution, EstimationWarning if optimum.converged else ConvergenceWarning, stacklevel=2)
-        return results  # type: ignore[no-any-return]
+        return self._results_class(model, fit)  # type: ignore[no-any-return]
 
     def _results_of(self, fit: Fit) -> Results:
-        self._settle(fit.details)
-        return self._results_class(self, fit)  # type: ignore[no-any-return]
+        return self._results_class(self._with_details(fit.details), fit)  # type: ignore[no-any-return]
 
-    def _clusters(self, cov_type: str, options: dict[str, Any]) -> Ints | None:
+    def _covariance(self, cov_type: str, options: dict[str, Any]) -> Covariance:
         check_choice("cov_type", cov_type, ("nonrobust", "HC0", "cluster"))
         if cov_type != "cluster":
             if options:
                 raise ValueError("cov_kwds applies only to cov_type='cluster'.")
-            return None
+            return Covariance(cov_type)
         if "groups" not in options or not set(options) <= {"groups", "use_correction"}:
             raise ValueError("cov_type='cluster' takes cov_kwds={'groups': column}, and optionally 'use_correction'.")
         codes, labels = self._per_subject(options["groups"], "clusters")
         if len(labels) < 2:
             raise DataError("Cluster standard errors need at least two clusters.")
-        return codes
-
-    def _meat(self, theta: Floats, clusters: Ints | None, corrected: bool) -> Floats:
-        scores, weights = self._observed.likelihood.by_subject(theta, 1)[1], self._observed.weights[:, None]
-        if clusters is None:
-            return scores.T @ (weights * scores)
-        count = int(clusters.max()) + 1
-        sums = sum_by(clusters, weights * scores, count)
-        return sums.T @ sums * (count / (count - 1) * (self.nobs - 1) / max(self.df_resid, 1) if corrected else 1)
+        return Covariance(cov_type, codes, bool(options.get("use_correction", True)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return saving.restore, (saving.to_record(self),)

@@ -41,20 +41,23 @@ class Observed:
 class Fit:
     """All that results know beyond their model, and part of the format of saved results.
 
-    `root` and `flat` make up the `Uncertainty` of `params`. `details` are the estimator's own, such as its
-    quadrature rule; an array among them is about subjects, and goes when the data do. `facts`, `conventions` and
-    `signature` describe the data; they are filled in before the data are saved or removed.
+    `root`, `flat` and `df` make up the `Uncertainty` of `params`, and `cov_type`, `clusters` and `corrected` the
+    `Covariance` that gave it. `details` are the estimator's own, such as its quadrature rule; an array among them is
+    about subjects, and goes when the data do. `facts`, `conventions` and `signature` describe the data; they are
+    filled in before the data are saved or removed.
     """
 
     params: Floats
     root: Floats
     flat: Floats
+    df: float
     llf: float
     nobs: int
     converged: bool
     iterations: int
     cov_type: str
     clusters: Ints | None
+    corrected: bool
     details: dict[str, Any]
     facts: dict[str, str] | None = None
     conventions: list[str] | None = None

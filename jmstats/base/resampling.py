@@ -1,5 +1,6 @@
 """Refits with subjects reweighted, run through joblib: the bootstrap, and the means to cross-validate."""
 
+import contextlib
 import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,12 +8,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import special
 from tqdm.auto import tqdm
 
+from ..intake.errors import DataError
 from ..numerics.arrays import Floats
 from ..numerics.parallel import single_threaded
 from ..numerics.uncertainty import Uncertainty
-from .estimates import normal_quantile
+from .estimates import critical_value
 from .search import Search
 
 Seed: TypeAlias = int | np.random.Generator | None
@@ -27,24 +30,30 @@ class Bootstrap:
     params : Series
         The estimates from the data.
     draws : DataFrame
-        A row for each refit that succeeded, labelled by its replicate number.
+        A row for each refit that converged, labelled by its replicate number. A parameter that the data do not
+        determine is NaN. One that only a resample does not determine is infinite there, on the side that it ran to.
     failed : int
-        The refits that did not converge, or that left a parameter undetermined which the data determine.
+        The refits that did not converge.
+    df : float
+        One less than the number of clusters that were resampled, or infinite if subjects were.
     """
 
     params: pd.Series
     draws: pd.DataFrame
     failed: int
+    df: float = np.inf
 
     @property
     def bse(self) -> pd.Series:
-        """The standard deviations of the draws."""
-        return self.draws.std()
+        """The standard deviations of the draws, NaN where one is infinite."""
+        return self.draws.where(np.isfinite(self.draws)).std(skipna=False)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return percentile intervals."""
-        normal_quantile(alpha)
-        return self.draws.quantile([alpha / 2, 1 - alpha / 2]).T.set_axis(["ci_lower", "ci_upper"], axis=1)
+        """Return percentile intervals. With clusters the percentiles move out as far as Student's t does."""
+        tail = special.ndtr(-critical_value(alpha, self.df) * np.sqrt(1 + 1 / self.df))
+        # Interpolation needs finite numbers.
+        ends = self.draws.clip(-1e300, 1e300).quantile([tail, 1 - tail]).T.set_axis(["ci_lower", "ci_upper"], axis=1)
+        return ends.where(~(ends.abs() > 1e250), np.sign(ends) * np.inf)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the estimates with bootstrap standard errors and percentile intervals."""
@@ -64,6 +73,14 @@ def refit(results: Any, weights: Floats) -> tuple[Floats, Uncertainty] | None:
     return scaling.to_user(optimum.theta), Uncertainty.from_information(
         -optimum.hessian, scaling.jacobian(optimum.theta)
     )
+
+
+def shortcut_fit(estimate: Callable[..., Any]) -> pd.DataFrame:
+    """Tabulate the results that a function gives. A shortcut that cannot be fitted has no rows."""
+    with contextlib.suppress(DataError):
+        if (results := estimate()).converged:
+            return results.summary_frame()
+    return pd.DataFrame(columns=["estimate", "se"], dtype=float)
 
 
 def run_jobs(
@@ -98,7 +115,7 @@ def bootstrap(results: Any, nrep: int, rng: Seed, n_jobs: int | None, disp: bool
     draws = dict(enumerate(run_jobs(_replicate, results, seeds, n_jobs, disp, "Bootstrap")))
     kept = {i: draw for i, draw in draws.items() if draw is not None}
     frame = pd.DataFrame(list(kept.values()), list(kept), results.params.index, float)
-    return Bootstrap(results.params, frame, nrep - len(kept))
+    return Bootstrap(results.summary_frame()["estimate"].rename(None), frame, nrep - len(kept), results._fit.df)
 
 
 def _batch(task: Callable[[Any, Any], Any], saved: bytes, items: Sequence[Any]) -> list[Any]:
@@ -115,6 +132,8 @@ def _replicate(results: Any, seed: int) -> Floats | None:
         count = clusters.max() + 1
         weights = weights * np.bincount(rng.integers(count, size=count), minlength=count)[clusters]
     found = refit(results, weights)
-    if found is None or (found[1].undetermined & ~results._spread.undetermined).any():
+    if found is None:
         return None
-    return np.where(found[1].undetermined, np.nan, found[0])
+    params, spread = found
+    params = np.where(spread.undetermined, np.copysign(np.inf, params - results._fit.params), params)
+    return np.where(results._spread.undetermined, np.nan, params)

@@ -10,17 +10,16 @@ import numpy as np
 import pandas as pd
 from scipy import special
 from statsmodels.base.model import GenericLikelihoodModelResults
-from statsmodels.iolib.smpickle import save_pickle
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
-from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from ..intake.errors import few
 from ..numerics.arrays import Floats, Ints
 from ..numerics.uncertainty import ChiSquare, Uncertainty
 from . import plots, resampling, saving, wald
 from .compare import require_same_observations
-from .estimates import Prediction, normal_quantile
-from .exceptions import EstimationWarning, NotAvailableError, refusal
+from .covariance import Covariance
+from .estimates import Band, Bounds, Prediction, critical_value
+from .exceptions import EstimationWarning, NotAvailableError, refusal, refuse_overflow
 from .records import Fit
 from .report import Report
 from .summary import Summary
@@ -28,6 +27,8 @@ from .summary import Summary
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+_LARGEST_LOG = 700.0
 
 
 class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
@@ -44,17 +45,21 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
     converged : bool
         Whether the optimum was reached.
     undetermined : list of str
-        Parameters with no finite or no unique estimate. Their standard errors are NaN.
+        Parameters with no finite or no unique estimate. Their standard errors are NaN, and their entries in
+        `params` are only where the optimiser stopped.
+    df_resid_inference : float
+        The degrees of freedom of tests and intervals: one less than the clusters, or infinite without them.
     """
 
     _title: ClassVar[str]
 
     def __init__(self, model: Any, fit: Fit) -> None:
         # The inherited constructor counts rows and parameters of a flat design, so everything is set here.
-        self.model, self._fit, self._spread = model, fit, Uncertainty(fit.root, fit.flat)
+        self.model, self._fit, self._spread = model, fit, Uncertainty(fit.root, fit.flat, fit.df)
         self._names = pd.Index(model.exog_names)
         self.nobs, self.converged, self.cov_type = fit.nobs, fit.converged, fit.cov_type
         self.df_model, self.df_resid = len(fit.params), fit.nobs - len(fit.params)
+        self.df_resid_inference = fit.df
         self.undetermined = list(self._names[self._spread.undetermined])
         self.mle_retvals = {"converged": fit.converged, "iterations": fit.iterations}
 
@@ -71,14 +76,6 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
     def _shortcut_fits(self) -> dict[str, pd.DataFrame]:
         """Refit under each shortcut, giving ``estimate`` and ``se`` by parameter name."""
         raise NotImplementedError
-
-    def _se_like_shortcuts(self) -> Floats:
-        """Return this fit's standard errors of the kind that its shortcuts have: from the observed information."""
-        if self.cov_type == "nonrobust":
-            return self._spread.se
-        theta = self.model._internal(self.params)
-        information, scaling = -self.model._total(theta, 2).hessian, self.model._observed.scaling
-        return Uncertainty.from_information(information, scaling.jacobian(theta)).se
 
     def _cautions(self) -> list[str]:
         """Return what the user must be told, both as warnings and in the summary."""
@@ -97,22 +94,63 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
 
     # What an estimator may call.
 
-    def _derive(self, function: Callable[[Floats], Floats], index: Any, link: str = "identity") -> Prediction:
-        """Estimate a function of the parameters, by the delta method."""
+    @property
+    def _covariance(self) -> Covariance:
+        return Covariance(self._fit.cov_type, self._fit.clusters, self._fit.corrected)
+
+    @property
+    def _has_flat(self) -> bool:
+        """Whether a quantity can be undetermined, so that even its estimate needs its standard error."""
+        return bool(self._spread.flat.size)
+
+    def _shown(self, values: Floats, se: Floats | None) -> Floats:
+        """Blank what the data do not determine: where the optimiser happened to stop is no estimate."""
+        if self._has_flat and se is not None:
+            return np.where(np.isnan(np.reshape(se, np.shape(values))) & ~np.isinf(values), np.nan, values)
+        refuse_overflow(np.isnan(values))
+        return values
+
+    def _prediction(
+        self,
+        values: Floats,
+        se: Floats,
+        index: pd.Index,
+        link: str,
+        bounds: Bounds | None = None,
+        band: Band | None = None,
+    ) -> Prediction:
+        return Prediction.of(self._shown(values, se), se, index, link, self._spread.df, bounds, band)
+
+    def _value(self, function: Callable[[Floats], Floats]) -> Floats:
+        """Estimate a function of the parameters."""
+        params = self._fit.params
+        with np.errstate(all="ignore"):
+            return self._shown(function(params), self._spread.through(function, params).se if self._has_flat else None)
+
+    def _derive(
+        self, function: Callable[[Floats], Floats], index: Any, link: str = "identity", bounds: Bounds | None = None
+    ) -> Prediction:
+        """Estimate a function of the parameters, with intervals by the delta method."""
         params = self._fit.params
         index = index if isinstance(index, pd.Index) else pd.Index(index)
         with np.errstate(all="ignore"):
-            return Prediction.of(function(params), self._spread.through(function, params).se, index, link)
+            return self._prediction(function(params), self._spread.through(function, params).se, index, link, bounds)
+
+    def _exponentials(self, matrix: Floats, labels: Any, alpha: float) -> pd.DataFrame:
+        """Tabulate ``exp(matrix @ params)``, with NaN for what is undetermined or beyond the range of a float."""
+        se = self._spread.along(matrix).se
+        logs = matrix @ self._fit.params + critical_value(alpha, self._spread.df) * np.outer([0, -1, 1], se)
+        estimate, lower, upper = np.exp(np.where(np.abs(logs) < _LARGEST_LOG, logs, np.nan))
+        return pd.DataFrame({"estimate": estimate, "se": estimate * se, "ci_lower": lower, "ci_upper": upper}, labels)
 
     def _coefficients(self, where: Ints, labels: Sequence[str], alpha: float, ratio: str | None = None) -> pd.DataFrame:
         """Tabulate some parameters. With a name for their `ratio`, add it, and give its interval instead."""
         table = self.summary_frame(alpha).iloc[where].set_axis(list(labels)).rename(columns={"estimate": "coef"})
-        if ratio is not None:
-            with np.errstate(over="ignore"):
-                table.insert(4, ratio, np.exp(table["coef"]))
-                for end in ("lower", "upper"):
-                    table[f"{ratio}_{end}"] = np.exp(table.pop(f"ci_{end}"))
-        return table
+        if ratio is None:
+            return table
+        ratios = self._exponentials(np.eye(len(self._names))[where], None, alpha)
+        columns = {ratio: "estimate", f"{ratio}_lower": "ci_lower", f"{ratio}_upper": "ci_upper"}
+        return table.iloc[:, :4].assign(**{name: ratios[source].to_numpy() for name, source in columns.items()})
 
     def _for_independent_subjects(self, report: Report) -> Report:
         """Withhold tests that take subjects as independent from a fit which says that they are not."""
@@ -128,7 +166,8 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
             model, dropped = self.model, self.model._observed.table.dropped
             reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
             facts = {"Subjects": f"{self.nobs:,}", **model._facts(), "Rows dropped": reasons or "0"}
-            self._fit = replace(self._fit, facts=facts, conventions=model._conventions(), signature=model._signature())
+            conventions = [*(f"Audit: {finding}" for finding in model._biases()), *model._conventions()]
+            self._fit = replace(self._fit, facts=facts, conventions=conventions, signature=model._signature())
         return self._fit
 
     # Estimates.
@@ -150,8 +189,9 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided p-values from the normal distribution."""
-        return pd.Series(2 * special.ndtr(-np.abs(self.tvalues.to_numpy())), self._names)
+        """Two-sided p-values from the normal distribution or, with clusters, from Student's t."""
+        size = np.abs(self.tvalues.to_numpy())
+        return pd.Series(2 * (special.stdtr(self._fit.df, -size) if self.use_t else special.ndtr(-size)), self._names)
 
     @property
     def llf(self) -> float:
@@ -180,8 +220,8 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
 
     @property
     def use_t(self) -> bool:
-        """False: inference uses the normal distribution."""
-        return False
+        """Whether inference uses Student's t, as it does with clusters."""
+        return bool(np.isfinite(self._fit.df))
 
     @property
     def normalized_cov_params(self) -> pd.DataFrame:
@@ -206,12 +246,17 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the ``1 - alpha`` Wald intervals, in columns 0 and 1."""
-        half = normal_quantile(alpha) * self._spread.se
+        half = critical_value(alpha, self._fit.df) * self._spread.se
         return pd.DataFrame({0: self._fit.params - half, 1: self._fit.params + half}, self._names)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return every parameter's ``estimate``, ``se``, ``z``, ``pvalue``, ``ci_lower`` and ``ci_upper``."""
-        values = np.column_stack([self.params, self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)])
+        """Return every parameter's ``estimate``, ``se``, ``z``, ``pvalue``, ``ci_lower`` and ``ci_upper``.
+
+        With clusters, ``z`` is referred to Student's t. The row of an undetermined parameter is NaN.
+        """
+        values = np.column_stack(
+            [self.params.mask(self._spread.undetermined), self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)]
+        )
         return pd.DataFrame(values, self._names, ["estimate", "se", "z", "pvalue", "ci_lower", "ci_upper"])
 
     def summary(
@@ -245,40 +290,60 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
             "Converged": f"{'yes' if self.converged else 'NO'}, {fit.iterations} iterations",
             "Covariance": covariance or "sandwich, by cluster",
         }
+        if self.use_t:
+            facts["Clusters"] = f"{fit.df + 1:,.0f}"
         if "integration_error" in fit.details:
             facts["Integration error"] = f"{fit.details['integration_error']:.1g}"
         notes = [*(f"Warning: {caution}" for caution in self._cautions()), *(fit.conventions or [])]
+        if self.use_t:
+            notes.append(f"Tests and intervals use Student's t on {fit.df:,.0f} degrees of freedom.")
+        if fit.df < fit.root.shape[1]:
+            notes[-1] += f" The covariance is singular, of rank {fit.df:,.0f}: no test can have more constraints."
         parts = self._parts(alpha)
         if unknown := set(labels or ()).difference(*(table.index for table in parts.values())):
             raise ValueError(f"The summary has no rows {few(sorted(unknown))}.")
-        for name, table in parts.items():
-            # Where the optimiser happened to stop is no estimate, and must not be copied into a paper.
-            table.loc[(table["se"].isna() & bool(self.undetermined)).to_numpy()] = np.nan
-            parts[name] = table.rename(index=labels or {})
-        return Summary(title or self._title, facts, parts, notes, alpha)
+        parts = {
+            name: table.replace([np.inf, -np.inf], np.nan).rename(index=labels or {}) for name, table in parts.items()
+        }
+        if unprintable := self._out_of_range(self._ratio_table(alpha)):
+            notes.append(unprintable)
+        return Summary(title or self._title, facts, parts, notes, alpha, "t" if self.use_t else "z")
 
     def hazard_ratios(self, *, alpha: float = 0.05) -> pd.DataFrame:
-        """Return each effect's hazard ratio, with its ``1 - alpha`` interval. One that is undetermined is NaN."""
+        """Return each effect's hazard ratio, with its ``1 - alpha`` interval.
+
+        One that is undetermined is NaN. So, with a warning, is one beyond the range of a float.
+        """
         if (kind := self._ratios()[0]) != "Hazard ratio":
             raise NotAvailableError(f"The effects of this model are {kind.lower()}s. See summary().frames.")
-        return self._ratio_table(alpha)
+        table = self._ratio_table(alpha)
+        if unprintable := self._out_of_range(table):
+            warnings.warn(unprintable, EstimationWarning, stacklevel=2)
+        return table
 
     def _ratio_table(self, alpha: float) -> pd.DataFrame:
         where = self._ratios()[1]
-        table = self._derive(lambda params: np.exp(params[where]), self._names[where], "log").summary_frame(alpha)
-        table.loc[self._spread.undetermined[where]] = np.nan
-        return table
+        return self._exponentials(np.eye(len(self._names))[where], self._names[where], alpha)
+
+    def _out_of_range(self, ratios: pd.DataFrame) -> str | None:
+        names = ratios.index[ratios.isna().any(axis=1)].difference(self.undetermined, sort=False)
+        if names.empty:
+            return None
+        return (
+            f"The ratio for one unit of {few(names, 20)}, or an end of its interval, is too large or too small to "
+            "write down, and is left out. Give the covariate in a smaller unit, as I(1000 * x) does."
+        )
 
     # Tests.
 
     def t_test(self, r_matrix: Any) -> ContrastResults:
         """Test linear hypotheses one by one, given as text such as ``"a = b, c = 1"``, as ``R`` or as ``(R, q)``."""
-        return wald.z_tests(*wald.constraints(r_matrix, list(self._names)), self._fit.params, self._spread)
+        return wald.single_tests(*wald.constraints(r_matrix, list(self._names)), self._fit.params, self._spread)
 
     def wald_test(self, r_matrix: Any, *, scalar: bool = True) -> ContrastResults:
         """Test linear hypotheses together, given as for `t_test`. The statistic is always a `scalar`."""
         matrix, target = wald.constraints(r_matrix, list(self._names))
-        return wald.as_contrast(wald.joint_test(matrix, target, self._fit.params, self._spread))
+        return wald.joint_test(matrix, target, self._fit.params, self._spread)
 
     def wald_test_terms(
         self, skip_single: bool = False, *, combine_terms: Sequence[str] = (), scalar: bool = True
@@ -313,6 +378,12 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
         Returns
         -------
         statistic, pvalue, df
+
+        Raises
+        ------
+        ValueError
+            If its baseline, moves, associations, terms, strata or offset are no special case of this model's. Where
+            the data were removed, or the two label their subjects differently, terms must match by name.
         """
         require_same_observations({"this fit": self, "restricted": restricted})
         if {self.cov_type, restricted.cov_type} != {"nonrobust"}:
@@ -337,20 +408,16 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
         DataFrame
             A row for each parameter, with its ``estimate`` and ``se``. Each shortcut adds its own estimate under
             its name, ``<name>_shift``, how far that is in standard errors, and ``<name>_se_ratio``, its standard
-            error over the right one of the same kind. What a shortcut does not estimate is NaN, as is all of one
-            that cannot be fitted.
+            error over the right one. Both are of the fit's own ``cov_type``. What a shortcut does not estimate is
+            NaN, as is all of one that cannot be fitted.
         """
         self.model._require_data()
-        columns, own = {"estimate": self.params, "se": self.bse}, self._se_like_shortcuts()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", EstimationWarning)
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            fits = self._shortcut_fits()
-        for name, fit in fits.items():
+        columns = dict(self.summary_frame()[["estimate", "se"]].items())
+        for name, fit in self._shortcut_fits().items():
             fit = fit.dropna(subset="se").reindex(self._names)
             columns[name] = fit["estimate"]
             columns[f"{name}_shift"] = (fit["estimate"] - self.params) / self.bse
-            columns[f"{name}_se_ratio"] = fit["se"] / own
+            columns[f"{name}_se_ratio"] = fit["se"] / self.bse
         return pd.DataFrame(columns)
 
     def bootstrap(
@@ -377,6 +444,12 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
         if found.failed:
             message = (
                 f"{found.failed} of {nrep} bootstrap refits failed and are left out, which can narrow the intervals."
+            )
+            warnings.warn(message, EstimationWarning, stacklevel=2)
+        if len(unbounded := found.draws.columns[np.isinf(found.draws).any()]):
+            message = (
+                f"Some resamples do not determine {few(unbounded, 20)}. Those draws count as infinite, so these have "
+                "no bootstrap standard error, and an interval can be open. The other parameters keep every draw."
             )
             warnings.warn(message, EstimationWarning, stacklevel=2)
         return found
@@ -413,16 +486,24 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
         Parameters
         ----------
         fname : path or file
+            If the save fails, a file that is already at the path stays as it was.
         remove_data : bool
-            Leave the data out of the file. These results keep theirs.
+            Leave the data out of the file. These results keep theirs. A formula whose functions or values hold
+            rows of data is then an error.
         """
-        save_pickle(self._without_data() if remove_data else self, fname)
+        saving.save(self._without_data() if remove_data else self, fname)
+
+    @classmethod
+    def load(cls, fname: str | PathLike[str] | IO[bytes]) -> Any:
+        """Open saved results, as `jmstats.load` does."""
+        return saving.load(fname)
 
     def remove_data(self) -> None:
         """Forget every row of data. Estimates, the summary, comparisons and predictions for new data still work."""
         self.__dict__ = vars(self._without_data())
 
     def _without_data(self) -> Any:
+        saving.refuse_hidden_rows(self.model._recipe, self.nobs)
         details = {name: value for name, value in self._fit.details.items() if not isinstance(value, np.ndarray)}
         fit = replace(self._described(), clusters=None, details=details)
         return type(self.model)(self.model._recipe)._results_of(fit)

@@ -1,38 +1,54 @@
 """Saved models and results: a versioned record of plain values, which `restore` turns back into objects."""
 
+import contextlib
+import io
+import pickle
+import shutil
+import types
+import uuid
 from dataclasses import fields
 from os import PathLike
+from pathlib import Path
 from typing import IO, Any
 
 import cloudpickle
 import numpy as np
 import pandas as pd
-from statsmodels.iolib.smpickle import load_pickle
+from statsmodels.iolib.openfile import get_file_obj
 
 from ..intake.expressions import Scope
+from . import plain
+from .migrations import upgraded
 from .records import Fit, Recipe
 
-FORMAT = 1
+FORMAT = 2
 ESTIMATORS: dict[str, Any] = {}
+# A list or an array this long is taken for a column of data, and not for knots or a table of levels.
+_COLUMN_LENGTH = 30
 
 
 def to_record(model: Any, fit: Fit | None = None) -> dict[str, Any]:
     """Describe a model, and perhaps its fit, without reference to the package's classes."""
     recipe = model._recipe
-    names = recipe.scope.names
-    plain = {k: v for k, v in names.items() if isinstance(v, str | int | float | list | tuple | dict | np.ndarray)}
     record = {
         "format": FORMAT,
         "estimator": type(model).__name__,
         "options": recipe.options,
         "learned": recipe.learned,
-        "columns": recipe.scope.columns,
-        "constants": plain,
-        "functions": {name: cloudpickle.dumps(value) for name, value in names.items() if name not in plain},
-        "frames": {name: _frame_record(table.frame()) for name, table in model._tables.items()},
+        "scope": vars(recipe.scope) | {"names": {name: _pickled(name, v) for name, v in recipe.scope.names.items()}},
+        "frames": {name: plain.frame_record(table.frame()) for name, table in model._tables.items()},
         "fit": None if fit is None else {field.name: getattr(fit, field.name) for field in fields(fit)},
     }
-    return _encode(record)  # type: ignore[no-any-return]
+    return plain.encode(record)  # type: ignore[no-any-return]
+
+
+def _pickled(name: str, value: Any) -> bytes:
+    try:
+        return plain.dumps(value)
+    except (TypeError, NotImplementedError, pickle.PicklingError) as error:
+        raise ValueError(
+            f"{name!r} in the formula cannot be saved ({error}). Compute a column with it instead."
+        ) from error
 
 
 def restore(record: dict[str, Any]) -> Any:
@@ -49,11 +65,30 @@ def restore(record: dict[str, Any]) -> Any:
     """
     if record["format"] > FORMAT:
         raise ValueError(f"This was saved in format {record['format']}, by a newer jmstats. Upgrade to open it.")
-    record = _decode(record)
-    names = {**record["constants"], **{name: cloudpickle.loads(code) for name, code in record["functions"].items()}}
-    recipe = Recipe(record["options"], Scope(record["columns"], names), record["learned"])
-    model = ESTIMATORS[record["estimator"]](recipe, {name: _frame(kept) for name, kept in record["frames"].items()})
+    record = upgraded(plain.decode(record))
+    names = {name: plain.loads(content) for name, content in record["scope"]["names"].items()}
+    recipe = Recipe(record["options"], Scope(**record["scope"] | {"names": names}), record["learned"])
+    frames = {name: plain.frame_of(kept) for name, kept in record["frames"].items()}
+    model = ESTIMATORS[record["estimator"]](recipe, frames)
     return model if record["fit"] is None else model._results_of(Fit(**record["fit"]))
+
+
+def save(results: Any, fname: str | PathLike[str] | IO[bytes]) -> None:
+    """Write results. A path gets its new content in one step, once all of it is on disk."""
+    content = pickle.dumps(results, protocol=4)
+    if not isinstance(fname, str | PathLike):
+        fname.write(content)
+        return
+    target = Path(fname).resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    try:
+        with get_file_obj(str(draft), "wb") as file:
+            file.write(content)
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def load(fname: str | PathLike[str] | IO[bytes]) -> Any:
@@ -68,54 +103,71 @@ def load(fname: str | PathLike[str] | IO[bytes]) -> Any:
     Returns
     -------
     results
+
+    Raises
+    ------
+    ValueError
+        If the file is not one that jmstats wrote, or is damaged.
     """
-    return load_pickle(fname)
+    name = str(fname) if isinstance(fname, str | PathLike) else getattr(fname, "name", "The file")
+    with get_file_obj(fname, "rb") as file:
+        try:
+            found = _RecordReader(file).load()
+            if not isinstance(found, _Record):
+                raise pickle.UnpicklingError(f"it holds a {type(found).__name__}")
+        except Exception as error:
+            raise ValueError(f"{name} is not a whole file of results saved by jmstats: {error}.") from error
+    return restore(found)
 
 
-def _frame_record(frame: pd.DataFrame) -> dict[str, Any]:
-    def column(values: Any) -> Any:
-        if not isinstance(values.dtype, pd.CategoricalDtype):
-            return values.to_numpy()
-        labels = pd.Categorical(values)
-        return {"codes": labels.codes, "labels": labels.categories.tolist(), "ordered": bool(labels.ordered)}
-
-    return {
-        "columns": {name: column(values) for name, values in frame.items()},
-        "index": [frame.index.get_level_values(level).to_numpy() for level in range(frame.index.nlevels)],
-        "index_names": list(frame.index.names),
-    }
+class _Record(dict[str, Any]):
+    """A record that has been read, and not yet restored."""
 
 
-def _frame(record: dict[str, Any]) -> pd.DataFrame:
-    levels, names = record["index"], record["index_names"]
-    index = pd.MultiIndex.from_arrays(levels, names=names) if len(levels) > 1 else pd.Index(levels[0], name=names[0])
-    columns = {
-        name: pd.Categorical.from_codes(v["codes"], v["labels"], v["ordered"]) if isinstance(v, dict) else v
-        for name, v in record["columns"].items()
-    }
-    return pd.DataFrame(columns, index=index)
+class _RecordReader(pickle.Unpickler):
+    """Reads a pickle without restoring it, so that a foreign file is told from a fault in one of ours."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        return _Record if (module, name) == ("jmstats", "restore") else super().find_class(module, name)
 
 
-def _encode(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        content = _encode(value.ravel().tolist()) if value.dtype == object else value.tobytes()
-        return {"__array__": value.dtype.str, "shape": value.shape, "content": content}
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, dict):
-        return {_encode(key): _encode(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set):
-        return (tuple if isinstance(value, tuple) else list)(map(_encode, value))
-    return value
+def refuse_hidden_rows(recipe: Recipe, subjects: int) -> None:
+    """Refuse a formula whose functions, values or remembered states hold rows of data."""
+    held = {f"{name!r} in the formula": value for name, value in recipe.scope.names.items()}
+    held["A stateful transform in the formula"] = _remembered(recipe.learned)
+    for what, value in held.items():
+        finder = _RowFinder(min(subjects, _COLUMN_LENGTH))
+        with contextlib.suppress(TypeError, NotImplementedError, pickle.PicklingError):
+            finder.dump(value)
+        if finder.found:
+            raise ValueError(
+                f"{what} holds {finder.found}, which may be rows of data and would stay with the results. Have it "
+                "refer only to the numbers that it needs, or compute a column with it, and fit again."
+            )
 
 
-def _decode(value: Any) -> Any:
-    if isinstance(value, dict) and "__array__" in value:
-        read = np.frombuffer if isinstance(value["content"], bytes) else np.fromiter
-        return read(value["content"], value["__array__"]).reshape(value["shape"]).copy()
-    if isinstance(value, dict):
-        return {key: _decode(item) for key, item in value.items()}
-    return type(value)(map(_decode, value)) if isinstance(value, list | tuple) else value
+def _remembered(learned: Any) -> list[Any]:
+    """Collect what the caller's own stateful transforms have kept."""
+    if isinstance(learned, dict) and "attributes" in learned:
+        return [learned["attributes"]]
+    parts = learned.values() if isinstance(learned, dict) else learned if isinstance(learned, list) else ()
+    return [state for part in parts for state in _remembered(part)]
+
+
+class _RowFinder(cloudpickle.Pickler):  # type: ignore[misc]
+    """Visits all that a pickle of a value would hold, and notes a frame or anything as `long` as a column."""
+
+    def __init__(self, long: int) -> None:
+        super().__init__(io.BytesIO())
+        self.long, self.found = max(long, 10), ""
+
+    def persistent_id(self, value: Any) -> Any:
+        is_frame = isinstance(value, pd.DataFrame | pd.Series) or hasattr(type(value), "to_pandas")
+        sized = isinstance(value, list | tuple | set | frozenset | dict | pd.Index)
+        if is_frame or (value.size if isinstance(value, np.ndarray) else len(value) if sized else 0) >= self.long:
+            self.found = f"a {type(value).__name__} of length {len(value):,}"
+        # Code and classes hold long lists of names.
+        return "" if self.found or isinstance(value, types.CodeType | type) else None
 
 
 # Pickles name the public function, so that this module can move.

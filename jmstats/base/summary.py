@@ -1,10 +1,13 @@
 """The printed summary of a fit, in text, HTML and LaTeX."""
 
+import csv
 import html
+import io
 import re
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,6 +42,50 @@ def pvalue(value: float) -> str:
     return "-" if np.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
+def _html(caption: str, rows: Sequence[Sequence[str]], headed: bool) -> str:
+    lines = [f'<table class="simpletable">\n<caption>{html.escape(caption)}</caption>']
+    for i, row in enumerate(rows):
+        tags = ["th" if j == 0 or (headed and i == 0) else "td" for j in range(len(row))]
+        lines.append("<tr>" + "".join(f"<{t}>{html.escape(x)}</{t}>" for t, x in zip(tags, row)) + "</tr>")
+    return "\n".join([*lines, "</table>"])
+
+
+def _latex_escaped(text: str) -> str:
+    return re.sub("|".join(map(re.escape, _LATEX)), lambda found: _LATEX[found.group()], text)
+
+
+def _latex(caption: str, rows: Sequence[Sequence[str]], headed: bool) -> str:
+    columns = "l" + "r" * (len(rows[0]) - 1) if headed else r"lp{0.6\linewidth}"
+    lines = [" & ".join(map(_latex_escaped, row)) + r" \\" for row in rows]
+    title = rf"\multicolumn{{{len(rows[0])}}}{{l}}{{\textbf{{{_latex_escaped(caption)}}}}} \\"
+    body = [title, *lines[:headed], r"\midrule", *lines[headed:]]
+    tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", *body, r"\bottomrule", r"\end{tabular}"]
+    return "\n".join([r"\begin{center}", *tabular, r"\end{center}"])
+
+
+def _csv(rows: Iterable[Sequence[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+class _Table(SimpleTable):  # type: ignore[misc]
+    """One of a summary's tables, whose exports quote or escape every cell, as statsmodels' own do not."""
+
+    @property
+    def _headed(self) -> bool:
+        return bool(self.data[0][0] == "")
+
+    def as_csv(self, **formats: Any) -> str:
+        return _csv([[self.title], *self.data])
+
+    def as_html(self, **formats: Any) -> str:
+        return _html(self.title, self.data, self._headed)
+
+    def as_latex_tabular(self, center: bool = True, **formats: Any) -> str:
+        return _latex(self.title, self.data, self._headed)
+
+
 class Summary(summary.Summary):  # type: ignore[misc]
     """A header of facts, a table for each part of the model, and notes.
 
@@ -61,11 +108,12 @@ class Summary(summary.Summary):  # type: ignore[misc]
         frames: Mapping[str, pd.DataFrame],
         notes: Sequence[str],
         alpha: float,
+        statistic: str = "z",
     ) -> None:
         super().__init__()
         self.title, self.facts, self.frames, self.notes = title, dict(facts), dict(frames), list(notes)
         ends = {"lower": f"[{alpha / 2:g}", "upper": f"{1 - alpha / 2:g}]"}
-        headings = {"se": "std err", "pvalue": "P>|z|", **ends}
+        headings = {"se": "std err", "z": statistic, "pvalue": f"P>|{statistic}|", **ends}
         formats: dict[str, Callable[[float], str]] = {
             "pvalue": pvalue,
             "z": lambda z: "-" if np.isnan(z) else f"{z:.2f}",
@@ -81,8 +129,8 @@ class Summary(summary.Summary):  # type: ignore[misc]
             for name, frame in self.frames.items()
             if len(frame)
         }
-        self.tables = [SimpleTable([list(fact) for fact in self.facts.items()], title=title)]
-        self.tables += [SimpleTable(rows, title=name) for name, rows in self._cells.items()]
+        self.tables = [_Table([list(fact) for fact in self.facts.items()], title=title)]
+        self.tables += [_Table(rows, title=name) for name, rows in self._cells.items()]
         self.extra_txt = "\n".join(self.notes)
 
     def as_text(self) -> str:
@@ -105,36 +153,18 @@ class Summary(summary.Summary):  # type: ignore[misc]
             lines += [thick, name, body[0], thin, *body[1:]]
         return "\n".join([*lines, thick, *(textwrap.fill(n, width, subsequent_indent="    ") for n in self.notes)])
 
+    def as_csv(self) -> str:
+        """Return the summary as comma-separated values, quoted where they need it."""
+        return "\n".join([*(table.as_csv() for table in self.tables), _csv([note] for note in self.notes)])
+
     def as_html(self) -> str:
         """Return the summary as HTML, with every label escaped."""
-
-        def table(caption: str, rows: Sequence[Sequence[str]], headed: bool) -> str:
-            lines = [f'<table class="simpletable">\n<caption>{html.escape(caption)}</caption>']
-            for i, row in enumerate(rows):
-                tags = ["th" if j == 0 or (headed and i == 0) else "td" for j in range(len(row))]
-                lines.append("<tr>" + "".join(f"<{t}>{html.escape(x)}</{t}>" for t, x in zip(tags, row)) + "</tr>")
-            return "\n".join([*lines, "</table>"])
-
-        parts = [table(self.title, list(self.facts.items()), False)]
-        parts += [table(name, rows, True) for name, rows in self._cells.items()]
-        return "\n".join(parts + [f"<p>{html.escape(note)}</p>" for note in self.notes])
+        tables = [table.as_html() for table in self.tables]
+        return "\n".join(tables + [f"<p>{html.escape(note)}</p>" for note in self.notes])
 
     def as_latex(self) -> str:
         """Return the summary as LaTeX, for the booktabs package, with every label escaped."""
-
-        def escape(text: str) -> str:
-            return re.sub("|".join(map(re.escape, _LATEX)), lambda found: _LATEX[found.group()], text)
-
-        def table(caption: str, rows: Sequence[Sequence[str]], columns: str, headed: bool) -> str:
-            lines = [" & ".join(map(escape, row)) + r" \\" for row in rows]
-            title = rf"\multicolumn{{{len(rows[0])}}}{{l}}{{\textbf{{{escape(caption)}}}}} \\"
-            body = [title, *lines[:headed], r"\midrule", *lines[headed:]]
-            tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", *body, r"\bottomrule", r"\end{tabular}"]
-            return "\n".join([r"\begin{center}", *tabular, r"\end{center}"])
-
-        parts = [table(self.title, list(self.facts.items()), r"lp{0.6\linewidth}", False)]
-        parts += [table(name, rows, "l" + "r" * (len(rows[0]) - 1), True) for name, rows in self._cells.items()]
-        return "\n\n".join(parts + [escape(note) for note in self.notes])
+        return "\n\n".join([*(table.as_latex_tabular() for table in self.tables), *map(_latex_escaped, self.notes)])
 
     def __repr__(self) -> str:
         return self.as_text()

@@ -21,24 +21,30 @@ def constraints(hypothesis: Any, names: list[str]) -> tuple[Floats, Floats]:
     return parsed.coefs, parsed.constants.ravel()
 
 
-def z_tests(matrix: Floats, target: Floats, params: Floats, spread: Uncertainty) -> ContrastResults:
-    """Test each constraint on its own."""
-    effect, se = matrix @ params, spread.along(matrix).se
+def single_tests(matrix: Floats, target: Floats, params: Floats, spread: Uncertainty) -> ContrastResults:
+    """Test each constraint on its own, by z or, with clusters, by t."""
+    se = spread.along(matrix).se
+    effect = np.where(np.isnan(se), np.nan, matrix @ params)
+    if np.isfinite(spread.df):
+        return ContrastResults(effect=effect, t=(effect - target) / se, sd=se, df_denom=spread.df)
     return ContrastResults(effect=effect, statistic=(effect - target) / se, sd=se, distribution="norm")
 
 
-def joint_test(matrix: Floats, target: Floats, params: Floats, spread: Uncertainty) -> ChiSquare:
-    """Test the constraints together. The statistic is NaN if the data do not determine one of them."""
-    contrast = spread.along(matrix)
-    if contrast.undetermined.any():
-        return ChiSquare(np.nan, len(matrix))
-    return quadratic_test(matrix @ params - target, contrast.covariance)
+def joint_test(matrix: Floats, target: Floats, params: Floats, spread: Uncertainty) -> ContrastResults:
+    """Test the constraints together, by chi-square or, with clusters, by Hotelling's F.
 
-
-def as_contrast(test: ChiSquare) -> ContrastResults:
-    """Present a chi-square test as statsmodels does."""
-    value = test.statistic
-    return ContrastResults(chi2=value, df_denom=test.df, statistic=value, distribution="chi2", distargs=(test.df,))
+    With q constraints and G clusters, F is ``W (G - q) / (q (G - 1))`` on q and G - q degrees of freedom. The
+    statistic is NaN if the data do not determine a constraint, or if there are too few clusters to test them all.
+    """
+    contrast, count = spread.along(matrix), int(np.linalg.matrix_rank(matrix))
+    test = ChiSquare(np.nan, count)
+    if not contrast.undetermined.any() and count <= spread.df:
+        test = quadratic_test(matrix @ params - target, contrast.covariance)
+    if np.isinf(spread.df):
+        value = test.statistic
+        return ContrastResults(chi2=value, df_denom=test.df, statistic=value, distribution="chi2", distargs=(test.df,))
+    left = spread.df - test.df + 1
+    return ContrastResults(F=test.statistic * left / (max(test.df, 1) * spread.df), df_num=test.df, df_denom=left)
 
 
 def term_tests(
@@ -51,6 +57,10 @@ def term_tests(
         if not members[name].any():
             raise ValueError(f"No term mentions {name!r}.")
     tests = [joint_test(np.eye(len(terms))[rows], np.zeros(rows.sum()), params, spread) for rows in members.values()]
-    rows = [(test.statistic, test.pvalue, test.df) for test in tests]
-    table = pd.DataFrame(rows, list(members), ["statistic", "pvalue", "df_constraint"])
-    return WaldTestResults(None, "chi2", None, table=table)
+    if np.isinf(spread.df):
+        rows = [(float(test.statistic), float(test.pvalue), test.df_denom) for test in tests]
+        table = pd.DataFrame(rows, list(members), ["statistic", "pvalue", "df_constraint"])
+        return WaldTestResults(None, "chi2", None, table=table)
+    with_denominator = [(float(test.statistic), float(test.pvalue), test.df_num, test.df_denom) for test in tests]
+    table = pd.DataFrame(with_denominator, list(members), ["statistic", "pvalue", "df_constraint", "df_denom"])
+    return WaldTestResults(None, "F", None, table=table)

@@ -3,6 +3,7 @@
 import datetime
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -42,6 +43,24 @@ def _folded(value: Any) -> str:
     return _UNSEEN.sub("", unicodedata.normalize("NFKC", str(value))).casefold().rstrip(".")
 
 
+def spelled_as(value: Any, known: Iterable[Any]) -> Any:
+    """Return the one `known` label that a value matches but for case or spaces, or else the value itself."""
+    value, known = label(value), list(known)
+    if value in known:
+        return value
+    matches = [name for name in known if _folded(name) == _folded(value)]
+    return matches[0] if len(matches) == 1 else value
+
+
+def as_categorical(values: pd.Series) -> pd.Categorical | None:
+    """Return a pandas or Arrow column that has its own levels as a categorical, and any other as None."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return pd.Categorical(values)
+    if isinstance(values.dtype, pd.ArrowDtype) and hasattr(values.dtype.pyarrow_dtype, "ordered"):
+        return pd.Categorical(values.array.__arrow_array__().to_pandas())
+    return None
+
+
 def is_missing(column: Column) -> Mask:
     """Mark a cleaned column's missing values."""
     if isinstance(column, pd.Categorical):
@@ -49,11 +68,14 @@ def is_missing(column: Column) -> Mask:
     return np.isnan(column) if column.dtype.kind == "f" else np.zeros(len(column), bool)
 
 
-def clean(values: pd.Series, name: str, labels: bool) -> Column:
-    """Copy a column as plain numbers or as a categorical. Unless it holds `labels`, digits must be numbers."""
-    dtype = values.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        return _labelled(values.cat.codes.to_numpy(), dtype.categories, name, bool(dtype.ordered), sort=False)
+def clean(values: pd.Series, name: str, labels: bool, declared: Iterable[Any] = ()) -> Column:
+    """Copy a column as plain numbers or as a categorical.
+
+    Unless it holds `labels`, digits must be numbers. A label that matches a `declared` one takes that spelling.
+    """
+    dtype, declared = values.dtype, list(declared)
+    if (own := as_categorical(values)) is not None:
+        return _labelled(own.codes, own.categories, name, bool(own.ordered), False, declared)
     if types.is_bool_dtype(dtype) and not values.hasnans:
         return values.to_numpy(bool, copy=True)
     if types.is_integer_dtype(dtype) and not values.hasnans and dtype.kind != "u":
@@ -61,7 +83,7 @@ def clean(values: pd.Series, name: str, labels: bool) -> Column:
     if types.is_numeric_dtype(dtype) and not types.is_bool_dtype(dtype) and dtype.kind != "c":
         if types.is_integer_dtype(dtype) and labels and (values.abs() > 2**53).any():
             codes, distinct = pd.factorize(values)
-            return _labelled(codes, distinct, name, False, sort=True)
+            return _labelled(codes, distinct, name, False, True, declared)
         return values.to_numpy(float, copy=True, na_value=np.nan)
     try:
         codes, distinct = pd.factorize(values)
@@ -72,7 +94,7 @@ def clean(values: pd.Series, name: str, labels: bool) -> Column:
         return np.r_[np.asarray(distinct, float), np.nan][codes]
     if kind == "complex":
         raise DataError(f"Column {name!r} holds complex numbers. Give real ones.")
-    column = _labelled(codes, distinct, name, False, sort=True)
+    column = _labelled(codes, distinct, name, False, True, declared)
     if not labels:
         _refuse_disguised(column, name)
     return column
@@ -88,14 +110,18 @@ def as_numbers(column: Column, name: str) -> Floats:
     raise DataError(f"Column {name!r} must be numbers, but holds {few(column.categories)}. Recode it as numbers.")
 
 
-def _labelled(codes: Any, distinct: pd.Index, name: str, ordered: bool, sort: bool) -> pd.Categorical:
+def _labelled(
+    codes: Any, distinct: pd.Index, name: str, ordered: bool, sort: bool, declared: list[Any]
+) -> pd.Categorical:
     """Build a categorical from the labels in use. Blank text is missing."""
     used = np.flatnonzero(np.bincount(codes + 1, minlength=len(distinct) + 1)[1:])
     raw = distinct[used].tolist()
+    if declared:
+        raw = [spelled if (spelled := spelled_as(value, declared)) in declared else value for value in raw]
     tidy = [label(value) for value in raw]
     present = [i for i, value in enumerate(tidy) if value != ""]
-    spelling: dict[str, int] = {}
-    twin = {i: spelling.setdefault(_folded(tidy[i]), i) for i in present}
+    spelling: dict[Any, int] = {}
+    twin = {i: spelling.setdefault(tidy[i] if tidy[i] in declared else _folded(tidy[i]), i) for i in present}
     for i, first in twin.items():
         # Two encodings of one accent are the same text. Anything else may be a slip, or may be meant.
         if i != first and _composed(raw[i]) != _composed(raw[first]):
@@ -105,7 +131,7 @@ def _labelled(codes: Any, distinct: pd.Index, name: str, ordered: bool, sort: bo
             )
     present = list(spelling.values())
     blanks = [v for v in tidy if isinstance(v, str) and (_PLACEHOLDER.fullmatch(v) or (v == "-" and "+" not in tidy))]
-    if blanks:
+    if blanks := [v for v in blanks if v not in declared]:
         raise DataError(
             f"Column {name!r} holds the text {few(blanks)}, which looks like a missing value. "
             f"Read the file with na_values={blanks!r}, or rename the label."
@@ -117,6 +143,14 @@ def _labelled(codes: Any, distinct: pd.Index, name: str, ordered: bool, sort: bo
     recode[used[list(twin)]] = recode[used[list(twin.values())]]
     categories = pd.Index([tidy[i] for i in present], dtype=object, tupleize_cols=False)
     return pd.Categorical.from_codes(recode[codes], categories, ordered)
+
+
+def commonest_spellings(values: pd.Series) -> list[Any]:
+    """Return one spelling of each label in a column."""
+    spellings: dict[str, Any] = {}
+    for value in values.value_counts().index:
+        spellings.setdefault(_folded(value), label(value))
+    return list(spellings.values())
 
 
 def _refuse_disguised(column: pd.Categorical, name: str) -> None:

@@ -1,5 +1,6 @@
 """The right-hand side of a formula as a design matrix, learned once and kept as plain values."""
 
+from collections import Counter
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -9,11 +10,12 @@ import pandas as pd
 import patsy
 import patsy.builtins
 
-from ..numerics.arrays import Floats, Ints
-from ..numerics.scaling import Whitening
+from ..numerics.arrays import Floats, Ints, Mask
+from ..numerics.scaling import Whitening, in_span, triangle
 from .columns import clean, label
 from .errors import DataError, few
-from .expressions import Factor, Scope, factor_codes, parse_terms
+from .expressions import Factor, Scope
+from .syntax import factor_codes, parse_terms
 from .table import Table, factorize
 
 MAX_COLUMNS = 250
@@ -24,8 +26,8 @@ class Design:
     """A right-hand side that can be evaluated on any rows.
 
     `record` is plain values, and part of the format of saved results: the column ``names``; the ``factors``,
-    each with its transforms' ``states`` and its ``levels`` or the ``first`` column kept; and the ``terms``,
-    each a list of products of (factor, contrast matrix or None).
+    each with its transforms' ``states`` and its ``levels`` or the ``first`` column kept; the ``terms``, each a list
+    of products of (factor, contrast matrix or None); and, if not all of those products are in use, the ones ``kept``.
     """
 
     record: dict[str, Any]
@@ -34,11 +36,30 @@ class Design:
     @classmethod
     def learn(cls, formula: str, scope: Scope, table: Table, weights: Floats | None = None) -> "Design":
         """Learn levels, contrasts and transforms from rows with no missing values."""
-        terms = parse_terms(formula)
         factors: dict[str, dict[str, Any]] = {}
         samples = {}
         for code in factor_codes(formula):
-            factors[code], samples[code] = _learn_factor(code, scope, table, weights, intercept=() in terms)
+            factors[code], samples[code] = _learn_factor(code, scope, table, weights)
+        design = cls._coded(formula, scope, factors, samples)
+        bases = [code for code, sample in samples.items() if sample.sums_to_one]
+        if not bases:
+            return design
+        # A basis that sums to one, as cr() does, holds a constant, which other terms may already give.
+        firsts = {code: design._first_columns(code) for code in bases}
+        redundant = _redundant(design.matrix(table), np.logical_or.reduce(list(firsts.values())))
+        if whole := [code for code in bases if redundant[firsts[code]].all()]:
+            for code in whole:
+                factors[code]["first"], samples[code] = 1, _Sample.numeric(code, samples[code].width - 1)
+            design = cls._coded(formula, scope, factors, samples)
+            redundant = redundant[~np.logical_or.reduce([firsts[code] for code in whole])]
+        return design._keeping(~redundant) if redundant.any() else design
+
+    @classmethod
+    def _coded(
+        cls, formula: str, scope: Scope, factors: dict[str, dict[str, Any]], samples: dict[str, "_Sample"]
+    ) -> "Design":
+        """Let patsy choose the contrasts, the order of the terms and the names of the columns."""
+        terms = parse_terms(formula)
         widths = {code: sample.width for code, sample in samples.items()}
         if (size := sum(prod(widths[code] for code in term) for term in terms)) > MAX_COLUMNS:
             widest = max(widths, key=lambda code: widths[code])
@@ -60,6 +81,15 @@ class Design:
         }
         sizes = {name: where.stop - where.start for name, where in info.term_name_slices.items()}
         return cls({"names": list(info.column_names), "factors": factors, "terms": coded, "sizes": sizes}, scope)
+
+    def _first_columns(self, code: str) -> Mask:
+        """Mark the columns that are products with the first column of a numeric factor."""
+        return np.array([f":{code}[0]:" in f":{name}:" for name in self.names])
+
+    def _keeping(self, kept: Mask) -> "Design":
+        names = [name for name, keep in zip(self.names, kept) if keep]
+        sizes = dict(Counter(term for term, keep in zip(self.terms, kept) if keep))
+        return Design(self.record | {"names": names, "sizes": sizes, "kept": kept}, self.scope)
 
     @property
     def names(self) -> list[str]:
@@ -96,7 +126,8 @@ class Design:
     def matrix(self, table: Table) -> Floats:
         """Evaluate the design, refusing new levels and values that are not finite."""
         values = {code: self._values(code, factor, table) for code, factor in self.record["factors"].items()}
-        out, filled = np.empty((len(self.record["names"]), len(table))), 0
+        kept = self.record.get("kept")
+        out, filled = np.empty((len(self.record["names"] if kept is None else kept), len(table))), 0
         for parts in self.record["terms"].values():
             for part in parts:
                 block = np.ones((1, 1))
@@ -105,7 +136,7 @@ class Design:
                     block = (rows[:, None] * block).reshape(len(rows) * len(block), len(table)) if i else rows
                 out[filled : filled + len(block)] = block
                 filled += len(block)
-        return out.T
+        return (out if kept is None else out[kept]).T
 
     def _values(self, code: str, factor: dict[str, Any], table: Table) -> Floats | Ints:
         for column, seen in factor.get("compared", {}).items():
@@ -141,8 +172,12 @@ class _Sample:
 
     origin = None
 
-    def __init__(self, code: str, value: Any, width: int) -> None:
-        self.code, self.value, self.width = code, value, width
+    def __init__(self, code: str, value: Any, width: int, sums_to_one: bool = False) -> None:
+        self.code, self.value, self.width, self.sums_to_one = code, value, width, sums_to_one
+
+    @classmethod
+    def numeric(cls, code: str, width: int, sums_to_one: bool = False) -> "_Sample":
+        return cls(code, np.zeros((1, width)), width, sums_to_one)
 
     def name(self) -> str:
         return self.code
@@ -152,6 +187,14 @@ class _Sample:
 
     def eval(self, state: object, data: object) -> Any:
         return self.value
+
+
+def _redundant(matrix: Floats, optional: Mask) -> Mask:
+    """Mark the `optional` columns that add nothing to the others. Later ones are kept in preference."""
+    matrix, kept = triangle(matrix), ~optional
+    for j in np.flatnonzero(optional)[::-1]:
+        kept[j] = not in_span(matrix[:, kept], matrix[:, [j]])
+    return ~kept
 
 
 def _level(value: Any) -> Any:
@@ -170,7 +213,9 @@ def _evaluate(code: str, scope: Scope, table: Table, states: Any, weights: Float
     if np.ndim(values) == 2:
         values = np.asarray(values, float)
     elif not plain and scope.column(code) is None:
-        values = clean(pd.Series(values), code, labels=isinstance(value, Factor))
+        values = pd.Series(values)
+        # Text that an expression makes is meant as labels, even if it is digits.
+        values = clean(values, code, labels=isinstance(value, Factor) or pd.api.types.is_string_dtype(values))
     categorical = isinstance(value, Factor) or isinstance(values, pd.Categorical) or values.dtype == bool
     return Factor(values, factor.contrast, factor.levels), categorical
 
@@ -185,9 +230,7 @@ def _finite(code: str, values: Floats, table: Table) -> Floats:
     return rows
 
 
-def _learn_factor(
-    code: str, scope: Scope, table: Table, weights: Floats | None, intercept: bool
-) -> tuple[dict[str, Any], _Sample]:
+def _learn_factor(code: str, scope: Scope, table: Table, weights: Floats | None) -> tuple[dict[str, Any], _Sample]:
     record: dict[str, Any] = {"states": {}}
     if scope.column(code) is None:
         for column in scope.used([code]):
@@ -205,16 +248,17 @@ def _learn_factor(
         found = [False, True] if boolean else factorize(factor.values)[1]
         levels = record["levels"] = [_level(v) for v in (found if factor.levels is None else factor.levels)]
         return record, _Sample(code, patsy.builtins.C(levels[:1], factor.contrast, levels), len(levels))
-    # A basis that sums to one, as cr() does, already holds the intercept.
-    record["first"] = int(intercept and len(rows) > 1 and np.allclose(rows.sum(axis=0), 1))
-    width = len(rows) - record["first"]
-    return record, _Sample(code, np.zeros((1, width)), width)
+    record["first"] = 0
+    return record, _Sample.numeric(code, len(rows), len(rows) > 1 and np.allclose(rows.sum(axis=0), 1))
 
 
 def refuse_row_dependence(code: str, scope: Scope, table: Table, states: Any, values: Any) -> None:
     """Refuse a term such as ``I(t - t.mean())``, which would mean something else on new rows."""
-    raw = values.codes if isinstance(values, pd.Categorical) else np.reshape(values, (len(table), -1))[:, 0]
-    for row in {int(raw.argmin()), int(raw.argmax())}:
+    extremes = set()
+    for column in (values, *(table.columns[name] for name in scope.used([code]))):
+        raw = column.codes if isinstance(column, pd.Categorical) else np.reshape(column, (len(table), -1))[:, 0]
+        extremes |= {int(raw.argmin()), int(raw.argmax())}
+    for row in extremes:
         try:
             alone = np.asarray(_evaluate(code, scope, table.take(np.array([row])), states, None)[0].values)
             whole = np.asarray(values[row : row + 1])

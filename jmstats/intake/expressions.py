@@ -2,20 +2,26 @@
 
 import ast
 import builtins
+import contextlib
+import pickle
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import lru_cache, partial
-from types import CodeType
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import patsy
 import patsy.builtins
+from pandas.api import types
 
 from ..numerics.arrays import Floats
-from .errors import DataError, no_such_column
+from . import habits
+from .columns import as_categorical, label
+from .errors import DataError, few, no_such_column
+from .syntax import expression, factor_codes, named, parse, split_formula
 from .table import Table, unboxed
 from .transforms import STATEFUL, State, from_patsy
 
@@ -31,168 +37,148 @@ class Factor:
     levels: Any = None
 
 
+def _factor(data: Any, contrast: Any = None, levels: Any = None) -> Factor:
+    inner = data if isinstance(data, Factor) else Factor(data)
+    return Factor(
+        inner.values, inner.contrast if contrast is None else contrast, inner.levels if levels is None else levels
+    )
+
+
 _PROVIDED: dict[str, Any] = {
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
     **STATEFUL,
     "np": np,
-    "C": Factor,
+    "C": _factor,
 }
-_FROM_R = {
-    **{name: f"Use the option {name}=." for name in ("strata", "offset")},
-    **{name: f"Write np.{name}()." for name in ("log", "log2", "log10", "log1p", "exp", "sqrt")},
-    **dict.fromkeys(("factor", "relevel"), "Write C(x), or C(x, Treatment(reference))."),
-    "cluster": "Use fit(cov_type='cluster', cov_kwds={'groups': column}).",
-    "poly": "Write x + I(x ** 2), or ns(x, 2).",
-    "cbind": "Write Interval(left, right).",
-}
-
-
-def split_formula(formula: str) -> tuple[str, str]:
-    """Split a formula at its outermost ``~``; with none, it is all right-hand side."""
-    if not isinstance(formula, str):
-        raise TypeError(f"A formula must be a string, not {type(formula).__name__}.")
-    depth, quote = 0, ""
-    for i, character in enumerate(formula):
-        if quote or character in "'\"":
-            quote = "" if character == quote else quote or character
-        elif character == "~" and depth == 0:
-            return formula[:i].strip(), formula[i + 1 :].strip()
-        else:
-            depth += (character in "([{") - (character in ")]}")
-    return "", formula.strip()
-
-
-@lru_cache(maxsize=256)
-def parse_terms(formula: str) -> tuple[tuple[str, ...], ...]:
-    """Return the terms of a formula's right-hand side, each as its factors' code."""
-    try:
-        terms = patsy.ModelDesc.from_formula(split_formula(formula)[1]).rhs_termlist
-    except patsy.PatsyError as error:
-        raise ValueError(f"Cannot read the formula {formula!r}: {error}") from error
-    return tuple(tuple(factor.code for factor in term.factors) for term in terms)
-
-
-def factor_codes(formula: str) -> list[str]:
-    """Return the distinct factors of a formula's right-hand side."""
-    return list(dict.fromkeys(code for term in parse_terms(formula) for code in term))
-
-
-def parse(code: str) -> ast.expr:
-    """Parse one expression."""
-    try:
-        return ast.parse(code.strip(), mode="eval").body
-    except SyntaxError as error:
-        raise ValueError(f"Cannot read {code!r} in a formula. Write a name with spaces as Q('the name').") from error
-
-
-def named(node: ast.AST) -> str | None:
-    """Return the name that a node is: an identifier, or the text in ``Q("...")``."""
-    match node:
-        case ast.Name(name) | ast.Call(ast.Name("Q"), [ast.Constant(str(name))]):
-            return name
-    return None
-
-
-class _Rewriter(ast.NodeTransformer):
-    """Turn names into look-ups, keeping functions apart from columns that happen to share their names."""
-
-    def __init__(self) -> None:
-        self.values: list[str] = []
-        self.calls: list[str] = []
-        self.factors: set[str | None] = set()
-        self.compared: set[str | None] = set()
-
-    def visit_Name(self, node: ast.AST) -> ast.AST:
-        self.values.append(named(node) or "")
-        return ast.Name(f"value{len(self.values) - 1}", ast.Load())
-
-    def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        if any(isinstance(side, ast.Constant) and isinstance(side.value, str) for side in node.comparators):
-            self.compared.add(named(node.left))
-        return self.generic_visit(node)
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        if named(node) is not None:
-            return self.visit_Name(node)
-        if not isinstance(node.func, ast.Name):
-            return self.generic_visit(node)
-        if node.func.id == "C" and node.args:
-            self.factors.add(named(node.args[0]))
-        self.calls.append(node.func.id)
-        function = ast.Name(f"call{len(self.calls) - 1}", ast.Load())
-        return ast.Call(function, [self.visit(a) for a in node.args], [self.visit(k) for k in node.keywords])
-
-
-@lru_cache(maxsize=1024)
-def _compiled(code: str) -> tuple[CodeType, _Rewriter]:
-    rewriter = _Rewriter()
-    tree = ast.fix_missing_locations(ast.Expression(rewriter.visit(parse(code))))
-    return compile(tree, "<formula>", "eval"), rewriter
 
 
 @dataclass(frozen=True)
 class Scope:
-    """What the names in a model's formulas stood for when it was built: `columns`, or the caller's `names`."""
+    """What the names in a model's formulas stood for when it was built. It is part of the format of saved results.
+
+    Attributes
+    ----------
+    columns : dict
+        The column behind each name that is one.
+    names : dict
+        Copies of the caller's own values and functions.
+    dtypes : dict
+        For columns whose type an expression can see: "boolean", "integer", or a categorical's ``labels`` and whether
+        they are ``ordered``. New data are given the same type, so that a row means the same alone as in a batch.
+    may_be_missing : list
+        The columns whose missing values an expression deals with, as ``x.fillna(0)`` does.
+    """
 
     columns: dict[str, str]
     names: dict[str, Any]
+    dtypes: dict[str, Any] = field(default_factory=dict)
+    may_be_missing: list[str] = field(default_factory=list)
 
     @classmethod
     def capture(
-        cls, formulas: Iterable[str], frames: dict[str, pd.DataFrame], namespace: Mapping[str, Any]
+        cls,
+        formulas: Iterable[str],
+        frames: dict[str, pd.DataFrame],
+        namespace: Mapping[str, Any],
+        options: Collection[str] = (),
     ) -> tuple["Scope", dict[str, pd.DataFrame]]:
-        """Resolve every name. A caller's array with a value for each row joins the returned frames as a column."""
-        frames, scope = dict(frames), cls({}, {})
+        """Resolve every name. A caller's array with a value for each row joins the returned frames as a column.
+
+        `options` are those that the estimator has, for advice.
+        """
+        frames, scope, terms = dict(frames), cls({}, {}), []
+        for formula in formulas:
+            outcome, codes = split_formula(formula)[0], factor_codes(formula)
+            habits.refuse_random_terms(formula, codes, list(frames.values()), options)
+            for code in filter(None, (outcome, *codes)):
+                habits.refuse_caret(code)
+                scope._capture_functions(code, namespace, options)
+                scope._capture_values(code, frames, namespace)
+                scope._capture_dtypes(code, frames)
+            terms += codes
+        needed = {name for code in terms for name in set(expression(code).values) - expression(code).may_be_missing}
+        spared = {name for code in terms for name in expression(code).values} - needed
+        scope.may_be_missing.extend(column for name, column in scope.columns.items() if name in spared)
+        return scope, frames
+
+    def _capture_functions(self, code: str, namespace: Mapping[str, Any], options: Collection[str]) -> None:
+        for name in expression(code).calls:
+            function = namespace.get(name)
+            if callable(function) and name not in OUTCOMES and function is not getattr(patsy.builtins, name, None):
+                self._keep(name, function)
+            elif name not in (*_PROVIDED, *OUTCOMES) and not hasattr(builtins, name):
+                remedy = habits.remedy_for_function(name, options)
+                raise ValueError(f"{code!r} calls {name}(), which is not defined. {remedy}".strip())
+
+    def _capture_values(self, code: str, frames: dict[str, pd.DataFrame], namespace: Mapping[str, Any]) -> None:
         # Python normalises identifiers, so a column is also known by its normalised name.
         known = {unicodedata.normalize("NFKC", str(c)): c for frame in frames.values() for c in frame.columns}
-        for code in (c for f in formulas for c in (split_formula(f)[0], *factor_codes(f)) if c):
-            found = _compiled(code)[1]
-            for name in found.calls:
-                function = namespace.get(name)
-                if callable(function) and name not in OUTCOMES and function is not getattr(patsy.builtins, name, None):
-                    scope.names[name] = function
-                elif name not in (*_PROVIDED, *OUTCOMES) and not hasattr(builtins, name):
-                    raise ValueError(f"{code!r} calls {name}(), which is not defined. {_FROM_R.get(name, '')}".strip())
-            if any(isinstance(node, ast.BitXor) for node in ast.walk(parse(code))):
-                raise ValueError(f"{code!r} uses ^, which is not a power in Python. Write **.")
-            for name in found.values:
-                value, column = namespace.get(name), known.get(unicodedata.normalize("NFKC", name))
-                owner = next((key for key, frame in frames.items() if _is_column(value, frame)), None)
-                bare = named(parse(code)) is not None
-                if column is not None:
-                    scope.columns[name] = column
-                elif owner is not None:
-                    frames[owner] = frames[owner].assign(**{name: value})
-                    scope.columns[name] = name
-                elif name in namespace and not bare and not isinstance(value, pd.Series | pd.DataFrame):
-                    scope.names[name] = value
-                elif bare or not (name in _PROVIDED or name in ("int", "float", "bool", "str")):
-                    raise no_such_column(name, known.values())
-        return scope, frames
+        found, bare = expression(code), named(parse(code)) is not None
+        for i, name in enumerate(found.values):
+            value, lookup = namespace.get(name), name in found.lookups
+            rows = np.array(value) if isinstance(value, list) and (bare or i in found.by_label) else value
+            owner = next((key for key, frame in frames.items() if _is_column(rows, frame)), None)
+            if (column := known.get(unicodedata.normalize("NFKC", name))) is not None:
+                self.columns[name] = column
+            elif owner is not None and not lookup:
+                frames[owner] = frames[owner].assign(**{name: rows})
+                self.columns[name] = name
+            elif name in namespace and not bare and (lookup or not isinstance(value, pd.Series | pd.DataFrame)):
+                self._keep(name, value)
+            elif bare or not (name in _PROVIDED or _is_builtin(name, lookup)):
+                raise no_such_column(name, known.values())
+
+    def _keep(self, name: str, value: Any) -> None:
+        """Keep a copy of the caller's value, or of its function with all that the function refers to."""
+        if name not in self.names and value is not _PROVIDED.get(name, self):
+            self.names[name] = value
+            # What holds a lock or an open file cannot be copied, and is used as it is.
+            with contextlib.suppress(TypeError, NotImplementedError, pickle.PicklingError):
+                self.names[name] = pickle.loads(cloudpickle.dumps(value))
+
+    def _capture_dtypes(self, code: str, frames: dict[str, pd.DataFrame]) -> None:
+        found = expression(code)
+        for i, name in enumerate(found.values if self.column(code) is None else ()):
+            if name not in self.columns or i in found.by_label:
+                continue
+            column = self.columns[name]
+            values = next(frame[column] for frame in frames.values() if column in frame.columns)
+            if isinstance(values, pd.DataFrame):
+                continue  # a repeated column is refused when the table is read
+            if (own := as_categorical(values)) is not None:
+                labels = list(dict.fromkeys(map(label, own.categories)))
+                self.dtypes[column] = {"labels": labels, "ordered": bool(own.ordered)}
+            elif types.is_bool_dtype(values.dtype) or types.is_integer_dtype(values.dtype):
+                self.dtypes[column] = "boolean" if types.is_bool_dtype(values.dtype) else "integer"
 
     def used(self, codes: Iterable[str]) -> list[str]:
         """Return the columns that some expressions read."""
-        names = (name for code in codes for name in _compiled(code)[1].values)
+        names = (name for code in codes for name in expression(code).values)
         return list(dict.fromkeys(self.columns[name] for name in names if name in self.columns))
 
+    def required(self, columns: Iterable[str]) -> list[str]:
+        """Return those of some columns that a row cannot do without."""
+        return [column for column in columns if column not in self.may_be_missing]
+
     def labels(self, codes: Iterable[str]) -> set[str]:
-        """Return the columns that some expressions treat as labels, by ``C()`` or by comparing with text."""
-        found = [_compiled(code)[1] for code in codes]
-        return {self.columns[name] for f in found for name in f.factors | f.compared if name in self.columns}
+        """Return the columns that some expressions treat as labels, as ``C()`` and a comparison with text do."""
+        found = map(expression, codes)
+        return {self.columns[name] for f in found for name in f.labels | f.compared if name in self.columns}
 
     def compared(self, code: str) -> set[str]:
         """Return the columns that an expression compares with text."""
-        return {self.columns[name] for name in _compiled(code)[1].compared if name in self.columns}
+        return {self.columns[name] for name in expression(code).compared if name in self.columns}
 
     def column(self, code: str) -> str | None:
         """Return the column that an expression is, if it is nothing more."""
         return self.columns.get(named(parse(code)) or "")
 
-    def constants(self, code: str) -> list[float]:
-        """Return the numbers that an expression mentions, directly or by the caller's names."""
+    def constants(self, code: str, kind: Any = int | float) -> list[Any]:
+        """Return the numbers, or values of another `kind`, that an expression mentions directly or by name."""
         values = [node.value for node in ast.walk(parse(code)) if isinstance(node, ast.Constant)]
-        values += [self.names.get(name) for name in _compiled(code)[1].values]
-        return [float(value) for value in values if isinstance(value, int | float)]
+        values += [self.names.get(name) for name in expression(code).values]
+        flat = (item for value in values for item in (value if isinstance(value, list | tuple) else [value]))
+        return [value for value in flat if isinstance(value, kind)]
 
     def evaluate(
         self, code: str, table: Table, states: dict[int, State] | None = None, weights: Floats | None = None
@@ -200,8 +186,7 @@ class Scope:
         """Evaluate an expression. Stateful transforms learn into `states` on first use, and then reuse them."""
         if (column := self.column(code)) is not None:
             return unboxed(table.columns[column])
-        compiled, found = _compiled(code)
-        names = {f"value{i}": self._value(name, table) for i, name in enumerate(found.values)}
+        found, names = expression(code), {}
         for i, name in enumerate(found.calls):
             function: Callable[..., Any] = self._lookup(name)
             foreign = getattr(function, "__patsy_stateful_transform__", None)
@@ -210,24 +195,41 @@ class Scope:
                 counts = np.ones(len(table)) if weights is None and not state else weights
                 function = partial(from_patsy(foreign) if foreign else function, state, counts)
             names[f"call{i}"] = function
-        try:
-            with np.errstate(all="ignore"):
-                return eval(compiled, names)
-        except (TypeError, ValueError, AttributeError, ArithmeticError, LookupError) as error:
-            raise DataError(f"Cannot evaluate {code!r} on the columns {self.used([code])}: {error}") from error
+        # Powers of integers would overflow in silence, so they are floats unless the expression needs integers.
+        for integers in (False, True):
+            for i, name in enumerate(found.values):
+                names[f"value{i}"] = self._value(name, table, i in found.by_label, integers or i in found.converted)
+            try:
+                with np.errstate(all="ignore"):
+                    return eval(found.compiled, names)
+            except (TypeError, ValueError, AttributeError, ArithmeticError, LookupError) as error:
+                failure = error
+        raise DataError(f"Cannot evaluate {code!r} on the columns {self.used([code])}: {failure}") from failure
 
     def _lookup(self, name: str) -> Any:
-        value = self.names.get(name)
-        return _PROVIDED.get(name, getattr(builtins, name, None)) if value is None else value
+        return self.names[name] if name in self.names else _PROVIDED.get(name, getattr(builtins, name, None))
 
-    def _value(self, name: str, table: Table) -> Any:
+    def _value(self, name: str, table: Table, by_label: bool, integers: bool) -> Any:
+        """Return a value, or a column with the type that it had when the model was built."""
         if name not in self.columns:
             return self._lookup(name)
-        column = unboxed(table.columns[self.columns[name]])
-        # Powers of large integers would overflow in silence; small ones stay fit for & and |.
-        if column.dtype.kind == "i" and np.abs(column).max(initial=0) > 1:
-            column = column.astype(float)
-        return pd.Series(column, copy=False)
+        column = self.columns[name]
+        values, dtype = unboxed(table.columns[column]), self.dtypes.get(column)
+        if by_label:
+            return pd.Series(values, copy=False)
+        if isinstance(dtype, dict):
+            return pd.Series(_with_categories(table, column, dtype["labels"], dtype["ordered"]))
+        if isinstance(values, pd.Categorical):
+            plain = pd.Series(values.categories.tolist()).reindex(values.codes).reset_index(drop=True)
+            if not types.is_numeric_dtype(plain):
+                return plain
+            values = plain.to_numpy()
+        if dtype == "boolean" and np.isin(values, (0, 1)).all():
+            return pd.Series(values.astype(bool))
+        if values.dtype == bool and dtype is None:
+            return pd.Series(values, copy=False)
+        whole = integers and (dtype == "integer" or values.dtype.kind == "i") and (values % 1 == 0).all()
+        return pd.Series(values.astype(np.int64 if whole else float, copy=False), copy=False)
 
 
 def caller_namespace(eval_env: int | patsy.EvalEnvironment | Mapping[str, Any]) -> Mapping[str, Any]:
@@ -237,7 +239,21 @@ def caller_namespace(eval_env: int | patsy.EvalEnvironment | Mapping[str, Any]) 
     return {} if eval_env == -1 else patsy.EvalEnvironment.capture(eval_env, reference=2).namespace
 
 
+def _with_categories(table: Table, column: str, labels: list[Any], ordered: bool) -> pd.Categorical:
+    codes, found = table.labels(column)
+    place = {name: i for i, name in enumerate(labels)}
+    recoded = np.array([*(place.get(name, -2) for name in found), -1])[codes]
+    new = few(name for name in found if name not in place)
+    table.refuse(recoded == -2, f"{column!r} has the new level {new}", f"The model knows {few(labels, 12)}.")
+    return pd.Categorical.from_codes(recoded, pd.Index(labels, tupleize_cols=False), ordered)
+
+
+def _is_builtin(name: str, as_function: bool) -> bool:
+    return name in ("int", "float", "bool", "str") or (as_function and hasattr(builtins, name))
+
+
 def _is_column(value: Any, frame: pd.DataFrame) -> bool:
-    if not isinstance(value, np.ndarray | pd.Series):
+    if not isinstance(value, np.ndarray | pd.Series) or value.shape != (len(frame),):
         return False
-    return value.shape == (len(frame),) and (isinstance(value, np.ndarray) or value.index.equals(frame.index))
+    # A Series by id can happen to have the labels of a frame's rows.
+    return isinstance(value, np.ndarray) or (value.index.equals(frame.index) and value.index.names == frame.index.names)

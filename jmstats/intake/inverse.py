@@ -9,8 +9,9 @@ import pandas as pd
 
 from ..numerics.arrays import Floats
 from .columns import Column, label
-from .expressions import Scope, named, parse
+from .expressions import Scope
 from .outcomes import Events, Outcome
+from .syntax import named, parse
 from .table import Table, factorize
 
 _UNDO: dict[str, Callable[[Floats], Floats]] = {

@@ -1,6 +1,7 @@
 """The left-hand side of an event formula, ``Surv(...)`` or ``Interval(...)``, read as checked intervals."""
 
 import ast
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ..numerics.arrays import Floats, Ints, Mask, order_by, run_starts, same_time
-from .columns import Column, as_numbers, clean, is_missing, label
+from .columns import Column, as_numbers, clean, commonest_spellings, is_missing, label, spelled_as
 from .errors import DataError, few
-from .expressions import OUTCOMES, Scope, parse, split_formula
+from .expressions import OUTCOMES, Scope
+from .syntax import parse, split_formula
 from .table import Table, factorize
 
 _CONSTANTS = ("censored", "resolution")
@@ -55,6 +57,11 @@ class Events:
     def timed(self, time: Floats) -> "Events":
         """Pretend that each event, or censoring, is known to be at a time."""
         return replace(self, left=time, right=np.where(self.observed, time, np.inf))
+
+    def at_risk(self, landmark: float) -> Mask:
+        """Tell who had entered by a time, and is known to have been followed beyond it without an event."""
+        beyond = np.where(same_time(self.left, np.array(landmark)), self.observed & ~self.exact, self.left > landmark)
+        return beyond & (self.entry <= landmark * (1 + 1e-9))
 
     def kinds(self) -> dict[str, Mask]:
         """Sort the rows into the four kinds of observation."""
@@ -116,6 +123,19 @@ class Outcome:
             return None
         value = self.scope.evaluate(self.codes["censored"], _NO_ROWS)
         return [label(v) for v in (value if isinstance(value, list | tuple | set) else [value])]
+
+    def declared(self, frame: pd.DataFrame, causes: Iterable[Any] = ()) -> dict[str, list[Any]]:
+        """Return the labels that the formula names, with any known `causes`, for the column of the status."""
+        code = self.codes.get("status", "0")
+        if (column := self.scope.column(code)) is not None:
+            return {column: [*(self.censored or ()), *(cause for cause in causes if cause is not None)]}
+        named, found = self.scope.constants(code, str), {}
+        for column in self.scope.used([code]) if named else ():
+            # Labels that the comparison does not name all mean the same, however they are spelled.
+            values = frame.get(column)
+            others = commonest_spellings(values) if isinstance(values, pd.Series) else []
+            found[column] = [*named, *(name for name in others if spelled_as(name, named) not in named)]
+        return found
 
     @property
     def resolution(self) -> float:

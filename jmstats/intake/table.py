@@ -16,7 +16,7 @@ from .errors import DataError, check_choice, counted, few, no_such_column
 def as_frame(data: Any) -> pd.DataFrame:
     """Accept a pandas or polars frame, or a mapping of columns. Named index levels count as columns."""
     if hasattr(data, "to_pandas"):
-        data = data.to_pandas()
+        data = _from_polars(data)
     elif isinstance(data, pd.Series):
         data = pd.DataFrame([data.to_dict()], index=[data.name or 0])
     elif isinstance(data, Mapping):
@@ -25,6 +25,18 @@ def as_frame(data: Any) -> pd.DataFrame:
         raise TypeError(f"data must be a DataFrame or a dict of columns, not {type(data).__name__}.")
     levels = [name for name in data.index.names if isinstance(name, str) and name not in data.columns]
     return data.assign(**{name: data.index.get_level_values(name) for name in levels}) if levels else data
+
+
+def _from_polars(data: Any) -> pd.DataFrame:
+    """Convert a frame. A polars Enum keeps its order; a polars Categorical has none, and sorts as text does."""
+    frame = data.to_pandas()
+    kinds = dict(data.schema) if isinstance(getattr(data, "schema", None), Mapping) else {}
+    for name, kind in kinds.items():
+        if type(kind).__name__ == "Categorical":
+            frame[name] = frame[name].astype(object)
+        elif type(kind).__name__ == "Enum":
+            frame[name] = frame[name].cat.set_categories(list(kind.categories), ordered=True)
+    return frame
 
 
 @dataclass(frozen=True)
@@ -39,9 +51,18 @@ class Table:
 
     @classmethod
     def read(
-        cls, data: pd.DataFrame, names: Iterable[str | None], labels: Collection[str | None] = (), groups: Any = None
+        cls,
+        data: pd.DataFrame,
+        names: Iterable[str | None],
+        labels: Collection[str | None] = (),
+        groups: Any = None,
+        declared: Mapping[Any, Iterable[Any]] | None = None,
     ) -> "Table":
-        """Copy and clean the named columns. Those in `labels`, and the ids, may be digits stored as text."""
+        """Copy and clean the named columns.
+
+        Those in `labels`, and the ids, may be digits stored as text. `declared` gives the spellings of the labels
+        that the model already knows for some columns.
+        """
         columns = {}
         for name in [groups, *names]:
             if name is not None and not isinstance(name, str | int):
@@ -52,7 +73,8 @@ class Table:
                 raise no_such_column(name, data.columns)
             if isinstance(values := data[name], pd.DataFrame):
                 raise DataError(f"The data have {values.shape[1]} columns named {name!r}. Keep one.")
-            columns[name] = clean(values, str(name), name in labels or name == groups)
+            known = (declared or {}).get(name, ())
+            columns[name] = clean(values, str(name), name in labels or name == groups, known)
         return cls(columns, np.arange(len(data)), data.index, groups)  # type: ignore[arg-type]
 
     def __len__(self) -> int:
@@ -155,6 +177,15 @@ class Table:
         self.refuse(differs, f"Column {name!r} differs from its subject's first value", remedy)
         return column[source]
 
+    def changing(self, names: Iterable[str]) -> list[str]:
+        """Return those of some columns that differ between the rows of a subject, which lie together."""
+        found = []
+        for name in names:
+            codes = factorize(self.columns[name])[0]
+            subject, codes = self.subjects[0][codes >= 0], codes[codes >= 0]
+            found += [name] * bool((run_starts(codes) & ~run_starts(subject)).any())
+        return found
+
     def weighted(self, name: str | None, missing: str) -> tuple["Table", Floats]:
         """Drop subjects of weight 0 or of no known weight, and return each remaining row's frequency weight."""
         if name is None:
@@ -173,25 +204,6 @@ class Table:
         out = np.full(len(self.index), np.nan)
         out[self.position] = values
         return pd.Series(out, self.index, name=name)
-
-    def refuse_gap_lengths(self, time: str) -> None:
-        """Refuse a time column that looks like the time since the previous row, with rows in the caller's order."""
-        subject, ids = self.subjects
-        order = np.argsort(subject, kind="stable")
-        t, owner = self.numbers(time)[order], subject[order]
-        first, rows = run_starts(owner), np.bincount(subject)
-        later, step = owner[~first], np.diff(t)[~first[1:]]
-        # Repeated measurements share a time too, but not every one after the first.
-        level = (np.bincount(later, step != 0, len(ids)) == 1) & (rows >= 4)
-        unsorted, long = (np.bincount(later, step < 0, len(ids)) > 0) | level, rows >= 3
-        # Shuffled rows are out of order too, but do not all begin with their smallest time.
-        starts_lowest = np.bincount(later, t[~first] <= t[first][later], len(ids)) == 0
-        if long.sum() >= 10 and starts_lowest[long].mean() > 0.95 and unsorted[long].mean() > 0.5:
-            self.refuse(
-                unsorted[subject],
-                f"Column {time!r} looks like gap lengths, as it does not increase within the subject,",
-                f"Use data.groupby({self.groups!r})[{time!r}].cumsum() for times. If they are times, sort by them.",
-            )
 
 
 def factorize(column: Column) -> tuple[Ints, pd.Index]:

@@ -155,20 +155,20 @@ def _findings(tests: dict[str, ChiSquare], comparison: Comparison, events: float
     findings = []
     if tests["baseline shape"].pvalue < 0.05:
         findings.append(
-            "The baseline's shape does not fit. Try others, such as 'spline', and rank them with compare()."
+            "The baseline's shape does not fit. Try IntervalRegression's others, such as baseline='spline', and rank "
+            "them with compare()."
         )
     prefix = "constant effect of "
     if drifting := [
         name.removeprefix(prefix) for name, test in tests.items() if name.startswith(prefix) and test.pvalue < 0.05
     ]:
         findings.append(
-            f"The effect of {few(drifting)} changes with time, or the baseline's shape is wrong. Try another effect=, "
-            "or strata=. Each test is at the 5% level, with no allowance for their number."
+            f"The effect of {few(drifting)} changes with time, or the baseline's shape is wrong. In "
+            "IntervalRegression, try another effect=, or strata=. Each test is at the 5% level, with no allowance for "
+            "their number."
         )
     if any(name.startswith("groups of ") and test.pvalue < 0.05 for name, test in tests.items()):
-        findings.append(
-            f"The groups of {comparison.labels.name!r} differ from the fit. Add it as a term, or as strata=."
-        )
+        findings.append(f"The groups of {comparison.labels.name!r} differ from the fit. Add it as a term.")
     if events < 40:
         findings.append(f"With only {events:.0f} events the p-values are rough, and the tests have little power.")
     if comparison.origin:

@@ -14,9 +14,6 @@ from ..numerics.arrays import Floats, Ints, weighted_quantile
 from .curves import Curves, map_curves
 from .rows import Rows
 
-# Above this many rows a comparison rounds the intervals outward to a grid of their quantiles, for speed.
-_EXACT_ROWS, _GRID = 2000, 300
-
 
 @dataclass(frozen=True)
 class Comparison:
@@ -86,19 +83,8 @@ class Comparison:
 
 
 def estimate(events: Events, weights: Floats) -> npmle.Steps:
-    """Compute Turnbull's estimate, on a fine grid if there are many rows."""
-    entry, left, right = events.entry, events.left, events.right
-    if len(left) > _EXACT_ROWS:
-        pilot = events.take(np.arange(0, len(left), len(left) // _EXACT_ROWS))
-        ends = np.sort(np.r_[pilot.left, pilot.end, pilot.entry])
-        grid = np.unique(np.r_[0, ends[:: len(ends) // _GRID], left.max(), events.end.max(), np.inf])
-        low, high = np.searchsorted(grid, left, "right") - 1, np.searchsorted(grid, right)
-        low -= (low == high) & (low > 0)
-        first = np.minimum(np.searchsorted(grid, entry, "right") - 1, low) if entry.any() else 0
-        which, cells = pd.factorize((first * len(grid) + low) * len(grid) + high)
-        entry, left, right = (grid[at] for at in np.unravel_index(cells, (len(grid),) * 3))
-        weights = np.bincount(which, weights)
-    return npmle.estimate(entry, left, right, weights)
+    """Compute Turnbull's estimate."""
+    return npmle.estimate(events.entry, events.left, events.right, weights)
 
 
 def _by_covariates(results: Any, rows: Rows) -> tuple[Ints, pd.Index]:

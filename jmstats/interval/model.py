@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..base.event_audit import audit_events
+from ..base.event_audit import audit_events, widths
 from ..base.model import FollowUpModel
 from ..base.records import Observed
 from ..base.report import Report
@@ -18,8 +18,9 @@ from ..intake.errors import check_choice
 from ..intake.expressions import caller_namespace
 from ..intake.table import Table
 from ..numerics.arrays import Floats
+from ..numerics.baselines import LOG_LINEAR
 from ..numerics.distributions import FAMILIES
-from . import estimation, sample, simulate, structure
+from . import estimation, nesting, sample, simulate, structure
 from .hazard import EFFECTS
 from .results import IntervalResults
 from .rows import Rows
@@ -44,7 +45,7 @@ class IntervalRegression(FollowUpModel[IntervalResults]):
         data: Any,
         *,
         baseline: str = "weibull",
-        effect: str = "ph",
+        effect: str | None = None,
         knots: int | Sequence[float] | None = None,
         strata: str | None = None,
         groups: str | None = None,
@@ -64,8 +65,9 @@ class IntervalRegression(FollowUpModel[IntervalResults]):
         baseline : str
             The distribution when all covariates are 0: ``exponential``, ``weibull``, ``gompertz``, ``piecewise``,
             ``spline``, ``lognormal``, ``loglogistic``, ``gamma`` or ``gengamma``.
-        effect : {"ph", "aft", "po"}
-            Coefficients are log hazard ratios, log time ratios, or log odds ratios of the event.
+        effect : {"ph", "aft", "po"}, optional
+            Coefficients are log hazard ratios, log time ratios, or log odds ratios of the event. It must be stated
+            for the last four baselines, and is otherwise ``"ph"``.
         knots : int or list of float, optional
             For the piecewise and spline baselines: the interior knots, or how many to put at quantiles of the
             times at which events were found.
@@ -109,8 +111,8 @@ class IntervalRegression(FollowUpModel[IntervalResults]):
         """
         data, last = self._sample, self._sample.last
         names = [self.exog_names[j] for j in self._structure.form.slopes]
-        found = audit_events(data.outcomes, data.weights[last], self._rows().design[last], names)
-        return Report("Audit of the observations", found.tests, found.tables, found.findings)
+        events, weights = data.outcomes, data.weights[last]
+        return (audit_events(events, weights) + widths(events, weights, self._rows().design[last], names)).report()
 
     def simulate(
         self, params: ArrayLike | Mapping[str, float], *, rng: Seed = None, visits: ArrayLike | None = None
@@ -190,6 +192,9 @@ class IntervalRegression(FollowUpModel[IntervalResults]):
             )
         return notes
 
+    def _biases(self) -> list[str]:
+        return audit_events(self._sample.outcomes, self._sample.weights[self._sample.last]).biases
+
     def _signature(self) -> Signature:
         data = self._sample
         # Cutting follow-up into more rows changes nothing that was observed, so gaps in it count and cuts do not.
@@ -200,15 +205,8 @@ class IntervalRegression(FollowUpModel[IntervalResults]):
         }
 
     def _lacks(self, other: "IntervalRegression") -> str | None:
-        baseline, effects = other._structure.baseline, {self._options["effect"], other._options["effect"]}
-        if not self._structure.baseline.holds(baseline):
-            return "baseline"
-        alike = {"exponential": {"ph", "aft"}, "weibull": {"ph", "aft"}, "loglogistic": {"aft", "po"}}
-        return (
-            "effect"
-            if len(other._structure.effects) and len(effects) > 1 and effects != alike.get(baseline.kind)
-            else None
-        )
+        samples = (self._sample, other._sample) if self._tables and other._tables else None
+        return nesting.lacks(self._structure, other._structure, samples)
 
     def _endog_exog(self) -> tuple[Floats, Floats]:
         events = self._sample.events
@@ -257,9 +255,18 @@ class IntervalExponential(IntervalRegression):
         return cls._build(options, [formula], {"data": data}, caller_namespace(eval_env))
 
 
-def _checked(formula: str, baseline: str, effect: str, knots: Any, missing: str, *columns: Any) -> dict[str, Any]:
+def _checked(
+    formula: str, baseline: str, effect: str | None, knots: Any, missing: str, *columns: Any
+) -> dict[str, Any]:
     """Check the options, and make plain values of them."""
     check_choice("baseline", baseline, FAMILIES)
+    if effect is None and baseline not in LOG_LINEAR:
+        usual = "effect='aft' for time ratios" + ", or 'po' for odds ratios" * (baseline == "loglogistic")
+        raise ValueError(
+            f"With baseline={baseline!r}, state the effect of the covariates: {usual}. effect='ph' gives hazard "
+            f"ratios, in a model that is {baseline} only where all covariates are 0, and so depends on their origin."
+        )
+    effect = "ph" if effect is None else effect
     check_choice("effect", effect, EFFECTS)
     if knots is not None and baseline not in KNOTTED:
         raise ValueError(f"knots apply to the 'piecewise' and 'spline' baselines, not to {baseline!r}.")

@@ -11,7 +11,8 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from ..base.exceptions import EstimationWarning
 from ..intake.columns import clean, label
 from ..intake.errors import DataError, check_choice, counted, few
-from ..intake.expressions import Factor, Scope, caller_namespace, factor_codes
+from ..intake.expressions import Factor, Scope, caller_namespace
+from ..intake.syntax import factor_codes
 from ..intake.table import Table, as_frame, factorize
 from ..numerics import npmle
 from ..numerics.arrays import Ints

@@ -8,18 +8,23 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..base.estimates import crossed
+from ..base.estimates import Bounds, crossed
+from ..base.exceptions import refuse_overflow
 from ..intake.errors import DataError, check_choice
-from ..intake.outcomes import Events
+from ..intake.outcomes import Events, Outcome
+from ..intake.profiles import is_profile, refuse_unknown_names
 from ..intake.table import Table, as_frame
-from ..numerics.arrays import Floats, Ints, Timeline
-from ..numerics.jets import Jet
+from ..numerics.arrays import Floats, Ints, Mask, Timeline
+from ..numerics.jets import LARGEST_EXPONENT, Jet
 from ..numerics.uncertainty import Uncertainty
 from .curves import Curves, by_row, map_curves
 from .hazard import Form
 from .rows import Rows
 from .sample import Sample, covariates
 from .structure import Structure
+
+# Beyond this cumulative hazard at a landmark, what is added to it afterwards is lost in rounding error.
+_LARGEST_HAZARD = 1e9
 
 
 def _since(curves: Curves, start: Floats, time: Floats) -> Jet:
@@ -79,6 +84,15 @@ class Request:
         """The scale on which intervals are symmetric."""
         return "log" if self.which == "event_time" else QUANTITIES[self.which][1]
 
+    @property
+    def bounds(self) -> Bounds:
+        """The least and the most that the quantity can be, at each point."""
+        if self.which in ("survival", "cumulative_incidence"):
+            return 0.0, 1.0
+        if self.which in ("hazard", "cumulative_hazard"):
+            return 0.0, np.inf
+        return self.landmark, self.points if self.which == "restricted_mean" else np.inf
+
     def crossed(self, labels: pd.Index) -> pd.Index:
         """Label each row's points in turn."""
         return labels if self.columns.name is None else crossed(labels, self.columns)
@@ -86,17 +100,36 @@ class Request:
     def evaluate(self, curves: Curves) -> Jet:
         """Return the quantity for each row and point."""
         points = np.tile(self.points, len(curves.rows))
-        return QUANTITIES[self.which][0](curves, np.full(len(points), self.landmark), points)
+        start = np.full(len(points), self.landmark)
+        if self.landmark:
+            refuse_overflow(~(curves.plain.cumulative(start).value < _LARGEST_HAZARD))
+        found = QUANTITIES[self.which][0](curves, start, points)
+        if self.which in ("hazard", "cumulative_hazard"):
+            refuse_overflow((found.value > np.exp(LARGEST_EXPONENT / 2)) & (points > 0))
+        return found
 
 
 def new_rows(structure: Structure, new: Any) -> tuple[Rows, pd.Index]:
     """Read the caller's covariates, and label them by id if they have one."""
     frame, options = as_frame(new), structure.options
     names, groups = covariates(options, structure.design.scope), options["groups"]
-    table = Table.read(frame, names, structure.design.label_columns | {options["strata"]}).complete(names, "raise")
+    scope = structure.design.scope
+    if is_profile(new):
+        known = names if groups is None else [*names, groups]
+        refuse_unknown_names(frame.columns, known, Outcome.parse(options["formula"], scope).columns)
+    table = Table.read(frame, names, structure.design.label_columns | {options["strata"]})
+    table = table.complete(scope.required(names), "raise")
     if len(table) == 0:
         raise DataError("The new data have no rows.")
     return structure.rows(table), pd.Index(frame[groups]) if groups in frame.columns else frame.index
+
+
+def at_risk(sample: Sample, landmark: float) -> Mask:
+    """Tell which subjects a prediction from a landmark is for. From time 0 it is for all."""
+    chosen = sample.outcomes.at_risk(landmark) | (landmark == 0)
+    if not chosen.any():
+        raise DataError(f"Nobody is at risk at the landmark {landmark:g}. Give covariates to predict from it.")
+    return chosen
 
 
 def rows_in_force(sample: Sample, landmark: float) -> Ints:

@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..base.estimates import Prediction
+from ..base.estimates import Bounds, Prediction
 from ..base.report import Report, group_labels
 from ..base.resampling import Seed
 from ..base.results import FollowUpResults
-from ..base.standardize import standardized
+from ..base.standardize import Setting, standardized
 from ..intake.errors import check_choice
 from ..numerics.arrays import Floats, Ints
 from ..numerics.uncertainty import Uncertainty
 from . import checks, plots, predict, residuals, shortcuts
 from .hazard import EFFECTS
 from .predict import Request
-from .sample import covariates
+from .sample import covariates as covariates_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,8 +44,8 @@ class IntervalResults(FollowUpResults):
         Parameters
         ----------
         new : DataFrame, optional
-            Covariates, with the offset and strata if the model has them. By default, the subjects of the fit; one
-            with start-stop rows keeps the covariates that it had at the landmark.
+            Covariates, with the offset and strata if the model has them. By default, the subjects of the fit who are
+            at risk at the landmark; one with start-stop rows keeps the covariates that it had then.
         which : str
             At `times`: ``survival``, ``cumulative_incidence``, ``hazard``, ``cumulative_hazard``, or
             ``restricted_mean``, the mean of the lesser of the event time and that time. Otherwise: ``quantile``,
@@ -63,8 +63,8 @@ class IntervalResults(FollowUpResults):
             is infinite.
         """
         request = Request.of(which, times, quantiles, landmark)
-        values, _, labels = self._predict(new, request, None)
-        return pd.DataFrame(values, labels, request.columns)
+        values, se, labels, _ = self._predict(new, request, self._theta_spread if self._has_flat else None)
+        return pd.DataFrame(self._shown(values, se), labels, request.columns)
 
     def get_prediction(
         self,
@@ -83,8 +83,8 @@ class IntervalResults(FollowUpResults):
             Its ``summary_frame()`` has a row for each subject and time.
         """
         request = Request.of(which, times, quantiles, landmark)
-        values, se, labels = self._predict(new, request, self._theta_spread)
-        return Prediction.of(values, se, request.crossed(labels), request.link)
+        values, se, labels, bounds = self._predict(new, request, self._theta_spread)
+        return self._prediction(values, se, request.crossed(labels), request.link, bounds)
 
     def standardize(
         self,
@@ -95,6 +95,7 @@ class IntervalResults(FollowUpResults):
         times: ArrayLike | None = None,
         landmark: float = 0.0,
         reference: Any = None,
+        covariates: Any = None,
     ) -> Prediction:
         """Average a prediction over the sample, with everyone given each value of a column in turn.
 
@@ -110,6 +111,8 @@ class IntervalResults(FollowUpResults):
             Average over those who would survive to this time.
         reference : optional
             A value of the column. If given, the result is each other value's difference from it.
+        covariates : dict, optional
+            Other columns to set for everybody. A covariate that changes over time must be given a value.
 
         Returns
         -------
@@ -118,15 +121,18 @@ class IntervalResults(FollowUpResults):
         """
         check_choice("which", which, predict.AVERAGED)
         request, structure, sample = Request.of(which, times, None, landmark), self.model._structure, self.model._sample
-        names = covariates(structure.options, structure.design.scope)
+        names = covariates_of(structure.options, structure.design.scope)
         table = sample.table.take(predict.rows_in_force(sample, landmark), names)
 
         def average(columns: Mapping[str, Any]) -> tuple[Floats, Floats]:
             rows = structure.rows(table.assign(columns))
             return predict.average(request, structure.form, self._theta, rows, sample.weights[sample.last])
 
-        setting = column, values, reference
-        return standardized(average, table, names, setting, request.columns, request.link, self._theta_spread)
+        setting = Setting(column, values, reference, covariates)
+        changing = sample.table.changing(names) if sample.has_spells else []
+        found = standardized(average, table, changing, setting, request.columns, request.link, request.bounds)
+        se = self._theta_spread.along(found.gradients).se
+        return self._prediction(found.means, se, found.index, found.link, found.bounds)
 
     def residuals(self, kind: str = "martingale") -> pd.Series:
         """Return a residual for each subject, which allows for what is not known of its event time.
@@ -216,21 +222,27 @@ class IntervalResults(FollowUpResults):
     def _theta_spread(self) -> Uncertainty:
         return self._spread.along(np.linalg.inv(self.model._structure.scaling.jacobian(self._theta)))
 
-    def _predict(self, new: Any, request: Request, spread: Uncertainty | None) -> tuple[Floats, Floats, pd.Index]:
+    def _predict(
+        self, new: Any, request: Request, spread: Uncertainty | None
+    ) -> tuple[Floats, Floats, pd.Index, Bounds]:
+        """Return the values, their standard errors if `spread` is given, the subjects, and the values' range."""
         model, structure = self.model, self.model._structure
         if request.which == "event_time":
             if new is not None:
                 raise ValueError("which='event_time' is for the subjects of the fit. For new ones use 'mean'.")
             rows, outcomes = model._rows().take(model._sample.last), model._sample.outcomes
-            return *predict.event_times(structure.form, self._theta, rows, outcomes, spread), model.ids
+            found = predict.event_times(structure.form, self._theta, rows, outcomes, spread)
+            return *found, model.ids, (outcomes.left[:, None], outcomes.right[:, None])
         if new is None:
-            rows, labels = model._rows().take(predict.rows_in_force(model._sample, request.landmark)), model.ids
+            at_risk = predict.at_risk(model._sample, request.landmark)
+            rows = model._rows().take(predict.rows_in_force(model._sample, request.landmark)[at_risk])
+            labels = model.ids[at_risk]
         else:
             rows, labels = predict.new_rows(structure, new)
         found = predict.estimates(
             lambda curves, _: request.evaluate(curves), structure.form, self._theta, rows, len(request.points), spread
         )
-        return *found, labels
+        return *found, labels, request.bounds
 
     def _parts(self, alpha: float) -> dict[str, pd.DataFrame]:
         structure, names = self.model._structure, self._names
@@ -263,14 +275,10 @@ class IntervalResults(FollowUpResults):
                 if name.startswith("log_"):
                     sums[name.removeprefix("log_") + suffix] = np.array([position])
         matrix = np.array([np.bincount(at, minlength=len(self._names)) for at in sums.values()], float)
-        return self._derive(lambda params: np.exp(matrix @ params), list(sums), "log").summary_frame(alpha)
+        return self._exponentials(matrix, list(sums), alpha)
 
     def _ratios(self) -> tuple[str, Ints]:
         return EFFECTS[self.model._structure.form.effect].capitalize(), self.model._structure.effects
-
-    def _se_like_shortcuts(self) -> Floats:
-        """Return the fit's own standard errors, since these shortcuts use its sandwich."""
-        return self._spread.se
 
     def _shortcut_fits(self) -> dict[str, pd.DataFrame]:
         return shortcuts.imputed_fits(self)

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ..intake.errors import DataError, few
-from ..intake.expressions import Scope, factor_codes
+from ..intake.expressions import Scope
 from ..intake.outcomes import Events, Outcome, order_spells
+from ..intake.syntax import factor_codes
 from ..intake.table import Table
 from ..numerics.arrays import Floats, Ints, run_starts
 
@@ -60,7 +61,7 @@ def read(options: dict[str, Any], scope: Scope, frame: pd.DataFrame) -> Table:
     outcome = Outcome.parse(options["formula"], scope)
     labels = outcome.label_columns | scope.labels(factor_codes(options["formula"])) | {options["strata"]}
     names = [*outcome.columns, *covariates(options, scope), options["weights"]]
-    return Table.read(frame, names, labels, options["groups"])
+    return Table.read(frame, names, labels, options["groups"], outcome.declared(frame))
 
 
 def select(options: dict[str, Any], scope: Scope, table: Table) -> Sample:
@@ -69,7 +70,8 @@ def select(options: dict[str, Any], scope: Scope, table: Table) -> Sample:
     table = table.without_empty_rows()
     _ = table.subjects  # a row with no id is refused before any is dropped
     table = table.weighted(options["weights"], missing)[0]
-    table = table.lacking(outcome.missing(table), "outcome", missing).complete(covariates(options, scope), missing)
+    table = table.lacking(outcome.missing(table), "outcome", missing)
+    table = table.complete(scope.required(covariates(options, scope)), missing)
     if len(table) == 0:
         raise DataError("No rows are left to fit: each is empty, or has a weight of 0.")
     if len(causes := outcome.causes(table)) > 1:

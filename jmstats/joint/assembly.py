@@ -44,6 +44,14 @@ class Question:
         return Question(np.r_[self.subject, other.subject], events, np.r_[self.measured, other.measured])
 
 
+@dataclass(frozen=True)
+class Sampling:
+    """A `rule` of draws from each subject's posterior at its `landmark`, in place of quadrature at the mode."""
+
+    rule: NormalRule
+    landmark: Floats
+
+
 def _nothing(subject: Ints, time: Floats) -> Floats:
     return np.empty((0, len(time)))
 
@@ -177,9 +185,14 @@ class Assembly:
 
     # Hazards.
 
+    @property
+    def entered_late(self) -> Ints:
+        """The subjects who are in the cohort only because they survived from the origin to their entry."""
+        return np.flatnonzero(self.cohort.events.entry > self.structure.origin * (1 + 1e-9))
+
     def _find_breaks(self) -> tuple[Floats, Timeline]:
         # With a break at entry, errors in the hazard before it cancel against those in the chance of reaching it.
-        entrants = np.flatnonzero(self.cohort.events.entry)
+        entrants = self.entered_late
         structure, time = self.structure, self.structure.time
         common = [self.probes.breaks, structure.event.breaks(time), *(c.baseline.breaks for c in structure.causes)]
         own = [self.cohort.changes(structure.hazard_columns), (entrants, self.cohort.events.entry[entrants])]
@@ -187,7 +200,7 @@ class Assembly:
             common.append(marker.modifier.breaks(time))
             if set(marker.associations) - {"shared"}:
                 subject, changes = self._jumps(m)
-                kinks = np.r_[0, marker.fixed.breaks(time), marker.random.breaks(time)]
+                kinks = np.r_[structure.origin, marker.fixed.breaks(time), marker.random.breaks(time)]
                 # The area is integrated on the marker's own clock, and the hazard sees it after the lag.
                 for lag in {marker.lag, *[0.0] * ("area" in marker.associations)}:
                     common.append(kinks + lag)
@@ -202,7 +215,7 @@ class Assembly:
 
     def time_rule(self, count: int, power: float) -> TimeRule:
         """Return a rule that is split wherever a hazard may not be smooth."""
-        return TimeRule(count, power, self._breaks, self._own_breaks)
+        return TimeRule(count, power, self._breaks, self._own_breaks, self.structure.origin)
 
     def _trajectory(self, m: int, kind: str, subject: Ints, times: Floats, rule: TimeRule) -> tuple[Floats, Floats]:
         """Return the fixed and the random features of an association."""
@@ -234,12 +247,19 @@ class Assembly:
     def observed(self, level: int | Ints, power: float, given: Floats | None = None) -> JointLikelihood:
         """Return the likelihood of what was observed, each subject given that it survived to its entry."""
         cohort = self.cohort
-        late, everyone = np.flatnonzero(cohort.events.entry > 0), np.arange(len(cohort))
+        late, everyone = self.entered_late, np.arange(len(cohort))
         question = Question(everyone, cohort.events, np.ones(len(cohort), bool))
         likelihood = self.ask(question + Question.survival(late, cohort.events.entry[late], False), level, power, given)
         return replace(likelihood, sign=np.r_[np.ones(len(cohort)), -np.ones(len(late))])
 
-    def ask(self, question: Question, level: int | Ints, power: float, given: Floats | None = None) -> JointLikelihood:
+    def ask(
+        self,
+        question: Question,
+        level: int | Ints,
+        power: float,
+        given: Floats | None = None,
+        sampling: Sampling | None = None,
+    ) -> JointLikelihood:
         """Return a likelihood with a unit for each entry of a question, perhaps `given` each subject's effects.
 
         The `level` of quadrature is one for all, or one for each subject.
@@ -247,24 +267,32 @@ class Assembly:
         levels, jobs = np.broadcast_to(level, len(self.cohort))[question.subject], []
         for own in np.unique(levels):
             units, time_rule = np.flatnonzero(levels == own), self.time_rule(rules.TIME_NODES[own], power)
-            rule = rules.normal_rule(self.structure, own) if given is None else product_rule((1,) * given.shape[1])
-            jobs += [(chunk, time_rule, rule) for chunk in np.array_split(units, -(-len(units) // _CHUNK_UNITS))]
+            if given is not None:
+                rule = product_rule((1,) * given.shape[1])
+            else:
+                rule = rules.normal_rule(self.structure, own) if sampling is None else sampling.rule
+            jobs += [
+                (chunk, time_rule, rule, sampling) for chunk in np.array_split(units, -(-len(units) // _CHUNK_UNITS))
+            ]
         blocks = [
             block for built in map_blocks(lambda job: list(self._blocks(question, *job)), jobs) for block in built
         ]
         signs = np.ones(len(levels))
         return JointLikelihood(blocks, self.coefficients, question.subject, signs, len(self.cohort), given)
 
-    def _blocks(self, question: Question, units: Ints, rule: TimeRule, normal: NormalRule) -> Iterator[Block]:
+    def _blocks(
+        self, question: Question, units: Ints, rule: TimeRule, normal: NormalRule, sampling: Sampling | None
+    ) -> Iterator[Block]:
         """Expand units into cases, and group those of like size, so that padding is slight and blocks fit in cache."""
         events, subjects = question.events.take(units), question.subject[units]
+        events = replace(events, left=np.maximum(events.left, rule.origin))
         between = events.observed & ~events.exact
         stretch, time, weight = rule.nodes(subjects, events.left, np.where(between, events.right, events.left))
         single = np.flatnonzero(~between)
         local, end = np.r_[single, stretch], np.r_[events.left[single], time]
         subject, measured = subjects[local], question.measured[units][local]
         log_weight = np.r_[np.zeros(len(single)), np.log(weight)] + measured * self._jacobian[subject]
-        case, time, weight = rule.nodes(subject, np.zeros(len(end)), end)
+        case, time, weight = rule.nodes(subject, np.full(len(end), rule.origin), end)
         points = np.bincount(case, minlength=len(end))
         first, width = np.cumsum(points) - points, np.zeros(len(units))
         rows = sum((2 * len(s.channels) + 2) * s.count[subject] * measured for s in self._rows)
@@ -280,8 +308,9 @@ class Assembly:
             # Padding repeats the end of follow-up, kept above 0 for the sake of a logarithm.
             times = np.where(present, time[index], np.maximum(end[cases], 1e-100)[:, None])
             cause = events.cause[local[cases]]
+            centring = None if sampling is None else times <= sampling.landmark[subject[cases], None]
             factors: list[Any] = [
-                partial(Hazard, linear, log_step[index], (cause == c).astype(float))
+                partial(Hazard, linear, log_step[index], (cause == c).astype(float), centring)
                 for c, linear in enumerate(self.hazards(subject[cases], times, rule))
             ]
             factors += self._marker_factors(subject[cases], measured[cases])

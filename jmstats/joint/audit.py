@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..base.event_audit import Findings, audit_events
+from ..base.event_audit import Findings, audit_events, widths
 from ..base.report import Report
 from ..intake.errors import counted
+from ..intake.gaps import gap_length_findings
 from ..numerics.arrays import Floats, run_starts, same_time, weighted_quantile
 from ..numerics.uncertainty import dependence_test
 from . import ties
@@ -22,10 +23,17 @@ def audit(cohort: Cohort, structure: Structure, options: dict[str, Any]) -> Repo
     design = structure.event.matrix(
         cohort.at(everyone, np.maximum(cohort.events.entry, 1e-100), structure.event.columns, True)
     )
-    found = audit_events(cohort.events, cohort.weights, design, structure.event.names)
     routine = cohort.keep_visits((cohort.role == ORDINARY) & ~cohort.tied)
-    found += _visits(routine, design) + _protocol(cohort, options) + _closing(routine)
-    return Report("Audit of the observations", found.tests, found.tables, found.findings)
+    found = against_protocol(cohort, structure, options)
+    found += widths(cohort.events, cohort.weights, design, structure.event.names) + _visits(routine, design)
+    return found.report()
+
+
+def against_protocol(cohort: Cohort, structure: Structure, options: dict[str, Any]) -> Findings:
+    """Run the checks that can find a bias: that the times are not what the model takes them for."""
+    routine = cohort.keep_visits((cohort.role == ORDINARY) & ~cohort.tied)
+    found = audit_events(cohort.events, cohort.weights, structure.origin) + _protocol(cohort, options)
+    return found + _closing(routine) + Findings(biases=gap_length_findings(cohort.visits, cohort.time_name))
 
 
 def _visits(cohort: Cohort, design: Floats) -> Findings:
@@ -72,13 +80,14 @@ def _protocol(cohort: Cohort, options: dict[str, Any]) -> Findings:
     tied, findings = sum(protocol[order] for order in TIE_ORDERS), ties.describe(protocol, options)
     if tied:
         findings[0] += " Confirm the order from the protocol: gof() tests it, and shortcuts() shows what it changes."
+    biases = []
     if tied >= max(0.9 * events.exact.sum(), 5) and events.exact.sum() > events.observed.sum() / 2:
-        findings.append(
+        biases.append(
             "Nearly every event falls on a visit. If events were only found there, their times are not exact: "
             "write Interval(previous visit, that visit), and say with post_event what that visit's marker is."
         )
     table = pd.Series({name: n for name, n in counts.items() if n or name.startswith("later")}, name="rows").to_frame()
-    return Findings({}, {"Ties and later rows": table}, findings)
+    return Findings({}, {"Ties and later rows": table}, findings, biases)
 
 
 def _closing(cohort: Cohort) -> Findings:
@@ -91,7 +100,7 @@ def _closing(cohort: Cohort) -> Findings:
     ):
         return Findings()
     return Findings(
-        findings=[
+        biases=[
             f"{counted(weights @ traced, 'event')} were recorded after the last visit, while "
             f"{counted(weights @ unclosed, 'survivor')} are censored at theirs. That is right only if follow-up "
             "stopped at that visit. If it went on, the hazard is too high: censor each survivor at the last time "

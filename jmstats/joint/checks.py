@@ -33,12 +33,14 @@ def gof(fitted: Fitted, assembly: Assembly, groupings: dict[str, Grouping], ties
     events, weights = cohort.events, cohort.weights
     times = events.middle[events.observed]
     cuts = quantile_cuts(times, weights[events.observed], _TIME_GROUPS)
-    typical = float(weighted_quantile(events.end, weights, 0.5)) or float(events.end.max())
+    followed = events.end - structure.origin
+    typical = float(weighted_quantile(followed, weights, 0.5)) or float(followed.max())
     visit_cuts = quantile_cuts(cohort.time, weights[cohort.subject], _TIME_GROUPS)
     visit_group = group_of(cohort.time, visit_cuts)
 
     def bounded(_: Ints, time: Floats) -> Floats:
-        return (time / (time + typical))[None]
+        since = time - structure.origin
+        return (since / (since + typical))[None]
 
     knotted = bool(structure.causes[0].baseline.knots) or structure.causes[0].baseline.kind == "spline"
     centre: Floats | float = 0.0

@@ -10,7 +10,7 @@ import pandas as pd
 from ..intake.columns import Column, is_missing
 from ..intake.outcomes import Events
 from ..intake.table import Table
-from ..numerics.arrays import Floats, Ints, Mask, Timeline, run_starts, same_time
+from ..numerics.arrays import Floats, Ints, Mask, Timeline, run_starts
 
 # The density that a measurement takes.
 ORDINARY, POST_EVENT, EITHER, DROPPED = range(4)
@@ -139,14 +139,6 @@ class Cohort:
             events=self.events.take(kept),
             subject=number[cohort.subject],
         )
-
-    def at_risk(self, landmark: float) -> Mask:
-        """Tell who had entered by a time, and is known to have been followed beyond it without an event."""
-        events = self.events
-        beyond = np.where(
-            same_time(events.left, np.array(landmark)), events.observed & ~events.exact, events.left > landmark
-        )
-        return beyond & (events.entry <= landmark * (1 + 1e-9))
 
     def history(self, landmark: Floats, strict: bool = True) -> "Cohort":
         """Keep what was known of each subject at its landmark. Unless `strict`, a first covariate value always was."""

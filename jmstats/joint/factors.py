@@ -130,11 +130,17 @@ class Normal:
 
 
 class Hazard:
-    """One cause: minus its hazard summed over quadrature times, and its log hazard at the last time if `event`."""
+    """One cause: minus its hazard summed over quadrature times, and its log hazard at the last time if `event`.
+
+    Only the times marked in `centring`, (n, T), have a say in where the nodes go. By default all do.
+    """
 
     unit = 1.0
 
-    def __init__(self, linear: Linear, log_weight: Floats, event: Floats, coefficients: Floats, size: int) -> None:
+    def __init__(
+        self, linear: Linear, log_weight: Floats, event: Floats, centring: Mask | None, coefficients: Floats, size: int
+    ) -> None:
+        self.centring = centring
         self.linear, self.event, self.size, self.place = linear, event, size, linear.slots.place
         self.affine = linear.affine(coefficients, size)
         self.at_event = self.affine[:, :, -1] * event
@@ -143,7 +149,10 @@ class Hazard:
     def pull(self, u: Floats) -> tuple[Floats, Floats]:
         """Return the gradient in `u`, (q, n), and the stiffness of each time, at one point (1 + q, n)."""
         rate = np.exp(np.minimum(np.einsum("jnt,jn->nt", self.affine, u), 300))
-        return self.at_event[1:] - np.einsum("jnt,nt->jn", self.affine[1:], rate), rate
+        at_event = self.at_event[1:]
+        if self.centring is not None:
+            rate, at_event = rate * self.centring, at_event * self.centring[:, -1]
+        return at_event - np.einsum("jnt,nt->jn", self.affine[1:], rate), rate
 
     def log_density(self, u: Floats) -> Floats:
         """Return the log density at each node, (n, K)."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base.search import Search
+from ..base.search import Evaluate, Search, objective_of
 from ..numerics.arrays import Floats, cross_products
 from ..numerics.newton import Optimum
 from ..numerics.uncertainty import Uncertainty
@@ -25,7 +25,7 @@ def start(assembly: Assembly) -> Floats:
         part = Assembly(assembly.structure, cohort.keep_subjects(kept), assembly.units)
         theta = start(part)
         likelihood = part.observed(0, _power(part, theta))
-        found = Search(maxiter=25)(_objective(likelihood, part.cohort.weights), theta, 0.03)
+        found = Search(maxiter=25)(objective_of(likelihood, part.cohort.weights), theta, 0.03)
         if found.converged and np.linalg.eigvalsh(-found.hessian)[0] > 0.5:
             return found.theta
     theta = _mixed_model(assembly)
@@ -75,10 +75,6 @@ def _mixed_model(assembly: Assembly) -> Floats:
     return theta
 
 
-def _objective(likelihood: JointLikelihood, weights: Floats) -> Any:
-    return lambda theta, order: likelihood.total(theta, weights, order)
-
-
 def _power(assembly: Assembly, theta: Floats) -> float:
     return rules.time_power(assembly.structure, assembly.scaling.to_user(theta))
 
@@ -88,12 +84,17 @@ def maximize(assembly: Assembly, theta: Floats, weights: Floats, search: Search)
 
     A subject on which two rules already agree climbs no further: usually only a few have an awkward posterior.
     """
-    level, levels = 0, np.zeros(len(weights), np.int8)
+    first, level, levels = theta, 0, np.zeros(len(weights), np.int8)
     previous: tuple[Optimum, JointLikelihood] | None = None
     while True:
         power = _power(assembly, theta)
         likelihood = assembly.observed(levels, power)
-        found = search(_objective(likelihood, weights), _positive_diagonal(assembly, theta), 2e-3 if level else 1e-2)
+        objective = objective_of(likelihood, weights)
+        found = search(
+            objective, _positive_diagonal(assembly, theta) if search.maxiter else theta, 2e-3 if level else 1e-2
+        )
+        if level == 0 and search.restarts:
+            found = _restarted(assembly, objective, first, found, search)
         shift, error = np.inf, np.inf
         if previous is not None and found.converged:
             shift, error = _movement(assembly, previous[0], found), abs(found.value - previous[0].value)
@@ -109,14 +110,21 @@ def maximize(assembly: Assembly, theta: Floats, weights: Floats, search: Search)
         theta, previous = (found.theta, (found, likelihood)) if usable else (theta, None)
         level += 1
         levels[climbing] = level
+    found = search.examine(objective, first, found)
     details = {
         "level": int(levels.max()),
         "levels": levels,
         "power": power,
-        "boundary": _boundary(assembly, found.theta),
+        **_boundary(assembly, found.theta),
     }
     value = likelihood.total(found.theta, weights, 0).value
+    # A Weibull's shape can go below 0 when the hazards begin after time 0.
+    found = replace(found, converged=found.converged and not np.isnan(assembly.scaling.to_user(found.theta)).any())
     return replace(found, value=value), {**details, "integration_error": error, "integration_shift": shift}
+
+
+def _restarted(assembly: Assembly, objective: Evaluate, start: Floats, found: Optimum, search: Search) -> Optimum:
+    return found
 
 
 def _positive_diagonal(assembly: Assembly, theta: Floats) -> Floats:
@@ -134,11 +142,11 @@ def _movement(assembly: Assembly, coarse: Optimum, fine: Optimum) -> float:
     return float(np.nanmax(np.r_[0, moved / new, np.abs(old / new - 1) / 2]))
 
 
-def _boundary(assembly: Assembly, theta: Floats) -> dict[str, bool]:
-    """Name the random effects that add no variance of their own, and say whether they have none at all."""
+def _boundary(assembly: Assembly, theta: Floats, tolerance: float = 1e-3) -> dict[str, Any]:
+    """Give the ``rank`` of the random effects' covariance, and name those whose variance has ``vanished``."""
     structure, effects = assembly.structure, assembly.units.effects(assembly.structure)
     root = structure.cholesky(theta)
-    whole = np.linalg.norm(effects @ root, axis=1) / np.abs(np.diag(effects))
-    noise = min([1.0, *(np.exp(theta[j]) for marker in structure.markers for j in marker.log_sd)])
-    singular = np.flatnonzero(np.abs(np.diag(root)) < 1e-3 * noise)
-    return {structure.effect_names[j]: bool(whole[j] < 1e-3 * noise) for j in singular}
+    least = tolerance * min([1.0, *(np.exp(theta[j]) for marker in structure.markers for j in marker.log_sd)])
+    sds = np.linalg.norm(effects @ root, axis=1) / np.abs(np.diag(effects))
+    vanished = [name for name, sd in zip(structure.effect_names, sds) if sd < least]
+    return {"rank": int(np.linalg.matrix_rank(np.nan_to_num(root), least)), "vanished": vanished}

@@ -2,23 +2,24 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..base.estimates import Prediction, crossed
+from ..base.estimates import Band, Prediction, crossed
 from ..base.exceptions import EstimationWarning
 from ..base.resampling import Seed
 from ..base.results import FollowUpResults
-from ..base.standardize import standardized
+from ..base.standardize import Setting, standardized
 from ..intake.errors import DataError, check_choice, few, read_times
+from ..intake.profiles import is_profile, refuse_unknown_names
 from ..intake.table import as_frame
 from ..numerics.arrays import Floats
-from ..numerics.uncertainty import Uncertainty
-from . import plots, predict, validation
+from . import ends, plots, predict, validation
 from .cohort import Cohort
 from .posterior import Fitted, Predictor
 from .subjects import build_cohort
@@ -27,6 +28,17 @@ from .validation import Validation
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class _Found:
+    """Predicted `values` by subject and time, with what their intervals need."""
+
+    ids: pd.Index
+    values: Floats
+    se: Any
+    link: str
+    band: Band | None = None
 
 
 class Forecasts(FollowUpResults):
@@ -40,25 +52,34 @@ class Forecasts(FollowUpResults):
     def _new_cohort(self, data: Any, event_data: Any, history: bool) -> Cohort:
         reader, structure = replace(self.model._reader, history=history), self.model._structure
         frames = {name: as_frame(f) for name, f in (("data", data), ("event_data", event_data)) if f is not None}
-        return build_cohort(reader, reader.read(frames, structure.label_columns), structure.cause_labels)[0]
+        tables = reader.read(frames, structure.label_columns, structure.cause_labels)
+        return build_cohort(reader, tables, structure.cause_labels)[0]
 
     def _history(self, new: Any, event_data: Any, landmark: float | None) -> tuple[Cohort, Floats]:
-        """Return the subjects to predict for, as known at their landmarks."""
+        """Return the subjects who are at risk at their landmarks, as known then."""
         if new is None and event_data is not None:
             raise ValueError("event_data goes with new data.")
-        cohort = self.model._cohort if new is None else self._new_cohort(new, event_data, history=True)
-        start = predict.landmarks(cohort, landmark)
-        if new is None and landmark is not None:
-            if not (at_risk := cohort.at_risk(landmark)).any():
-                raise DataError(f"Nobody is at risk at the landmark {landmark:g}. Give new data to predict beyond it.")
-            cohort, start = cohort.keep_subjects(at_risk), start[at_risk]
-        return cohort.history(start), start
+        structure, remedy = self.model._structure, "Give new data to predict beyond it."
+        if new is None:
+            cohort = self.model._cohort
+            start = predict.landmarks(cohort, landmark, structure.origin)
+            at_risk = np.ones(len(cohort), bool) if landmark is None else cohort.events.at_risk(landmark)
+        else:
+            cohort = self._new_cohort(new, event_data, history=True)
+            reader, people = self.model._reader, as_frame(new if event_data is None else event_data)
+            events = ends.stated_outcomes(reader, people, structure, cohort.ids)
+            cohort = cohort.keep_visits(ends.precede_events(cohort.time, events.take(cohort.subject), reader.options))
+            start = predict.landmarks(cohort, landmark, structure.origin)
+            at_risk = np.ones(len(cohort), bool) if landmark is None else ends.at_risk(events, landmark)
+            remedy = "To predict as if the subjects had reached it, leave the outcome's columns out of the new data."
+        if not at_risk.any():
+            raise DataError(f"Nobody is at risk at the landmark {landmark:g}. {remedy}")
+        return cohort.keep_subjects(at_risk).history(start[at_risk]), start[at_risk]
 
-    def _predict(
-        self, new: Any, which: str, times: Floats, spread: Uncertainty | None, **options: Any
-    ) -> tuple[pd.Index, Floats, Any, str]:
-        """Return the subjects, the values, their standard errors if `spread` is given, and the link."""
-        fitted, structure = self._fitted, self.model._structure
+    def _predict(self, new: Any, which: str, times: Floats, intervals: bool, **options: Any) -> "_Found":
+        """Predict, with standard errors if there are to be `intervals`, or if they tell what is undetermined."""
+        fitted, structure, spread = self._fitted, self.model._structure, self._spread
+        with_se = intervals or self._has_flat
         check_choice("which", which, (*predict.EVENT_LINKS, "marker", "measurement", "population"))
         applies = {"cause": which in ("cumulative_incidence", "hazard"), "marker": which not in predict.EVENT_LINKS}
         applies |= dict.fromkeys(("landmark", "event_data"), which != "population")
@@ -67,32 +88,38 @@ class Forecasts(FollowUpResults):
         if which == "population":
             marker = structure.markers[structure.marker_number(options["marker"])]
             ids, predictor = self._population(new, marker, times)
-            se = spread and spread.through(lambda params: predictor.population(structure, params), fitted.params).se
-            return ids, predictor.population(structure, fitted.params), se, marker.family.link
+            mean = partial(predictor.population, structure)
+            return _Found(
+                ids,
+                mean(fitted.params),
+                spread.through(mean, fitted.params).se if with_se else None,
+                marker.family.link,
+            )
         history, landmark = self._history(new, options["event_data"], options["landmark"])
         if which in predict.EVENT_LINKS:
             cause = options["cause"]
             cause = None if cause is None and which != "cumulative_incidence" else structure.cause_number(cause)
-            values, gradient = predict.event(fitted, history, landmark, times, which, cause, int(spread is not None))
-            return (
-                history.ids,
-                values,
-                spread and spread.along(gradient.reshape(values.size, -1)).se,
-                predict.EVENT_LINKS[which],
-            )
+            values, gradient = predict.event(fitted, history, landmark, times, which, cause, int(with_se))
+            se = spread.along(gradient.reshape(values.size, -1)).se if with_se else None
+            return _Found(history.ids, values, se, predict.EVENT_LINKS[which])
         marker = structure.markers[structure.marker_number(options["marker"])]
         if which == "measurement" and not marker.family.has_sd:
             raise ValueError("which='measurement' adds a Gaussian error. For this family use which='marker'.")
         predictor = predict.on_grid(marker, history, times)
-        values, se = predict.trajectory(fitted, history, landmark, predictor, spread, which == "measurement")
-        return history.ids, values, se, marker.family.link
+        values = predict.trajectory(fitted, history, landmark, predictor)
+        if not with_se:
+            return _Found(history.ids, values, None, marker.family.link)
+        se, band = predict.trajectory_spread(fitted, history, landmark, predictor, spread, which == "measurement")
+        return _Found(history.ids, values, se, marker.family.link, band)
 
     def _population(self, new: Any, marker: Any, times: Floats) -> tuple[pd.Index, Predictor]:
         if new is None:
             return self.model.ids, predict.on_grid(marker, self.model._cohort, times)
-        structure = self.model._structure
-        columns = [name for name in marker.columns if name != structure.time]
-        table, ids = predict.profiles(as_frame(new), columns, structure.label_columns, self.model._options["groups"])
+        structure, reader, frame = self.model._structure, self.model._reader, as_frame(new)
+        groups, columns = reader.options["groups"], [name for name in marker.columns if name != structure.time]
+        if is_profile(new):
+            refuse_unknown_names(frame.columns, reader.covariates, [groups, *reader.response_columns])
+        table, ids = predict.profiles(frame, columns, structure.label_columns, groups, reader.scope)
         subject = np.repeat(np.arange(len(ids)), len(times))
         return ids, Predictor.on(
             marker, subject, table.take(subject).assign({structure.time: np.tile(times, len(ids))})
@@ -115,7 +142,8 @@ class Forecasts(FollowUpResults):
         ----------
         new : DataFrame, optional
             Visits, with ids, markers and covariates; no outcome is needed. Rows after the landmark are ignored,
-            and covariates keep their last values. By default, the fitted subjects at risk at the landmark.
+            and covariates keep their last values. If the outcome is there, subjects whose event or censoring comes
+            before the landmark are left out. By default, the fitted subjects at risk at the landmark.
         which : str
             Given the history and survival to the landmark: ``"survival"``, ``"cumulative_hazard"``, ``"hazard"``,
             ``"cumulative_incidence"``, ``"marker"`` (its true mean), or ``"measurement"`` (the same, but its
@@ -138,8 +166,11 @@ class Forecasts(FollowUpResults):
             A row for each subject, in order of id, and a column for each time.
         """
         at, options = read_times(times), {"landmark": landmark, "cause": cause, "marker": marker}
-        ids, values, *_ = self._predict(new, which, at, None, event_data=event_data, **options)
-        return pd.DataFrame(values.reshape(len(ids), -1), ids, pd.Index(at, name="time"))
+        with np.errstate(all="ignore"):
+            found = self._predict(new, which, at, False, event_data=event_data, **options)
+        return pd.DataFrame(
+            self._shown(found.values, found.se).reshape(len(found.ids), -1), found.ids, pd.Index(at, name="time")
+        )
 
     def get_prediction(
         self,
@@ -154,7 +185,8 @@ class Forecasts(FollowUpResults):
     ) -> Prediction:
         """Predict as `predict` does, with intervals that include the uncertainty of the parameters.
 
-        A subject's marker also carries the uncertainty of its random effects.
+        A subject's marker also carries the uncertainty of its random effects: its interval holds quantiles of their
+        posterior.
 
         Returns
         -------
@@ -162,8 +194,10 @@ class Forecasts(FollowUpResults):
             Its ``summary_frame()`` has a row for each subject and time.
         """
         at, options = read_times(times), {"landmark": landmark, "cause": cause, "marker": marker}
-        ids, values, se, link = self._predict(new, which, at, self._spread, event_data=event_data, **options)
-        return Prediction.of(values, se, crossed(ids, pd.Index(at, name="time")), link)
+        with np.errstate(all="ignore"):
+            found = self._predict(new, which, at, True, event_data=event_data, **options)
+        index = crossed(found.ids, pd.Index(at, name="time"))
+        return self._prediction(found.values, found.se, index, found.link, band=found.band)
 
     def standardize(
         self,
@@ -172,14 +206,15 @@ class Forecasts(FollowUpResults):
         *,
         which: str = "survival",
         times: ArrayLike,
-        landmark: float = 0.0,
+        landmark: float | None = None,
         reference: Any = None,
         cause: Any = None,
+        covariates: Any = None,
     ) -> Prediction:
         """Average survival over the sample and over all marker trajectories, with a column set to each value in turn.
 
         A hazard ratio compares subjects whose markers are equal. This gives the overall effect, which includes
-        the part that goes through the markers. Covariates that change are held at their first values.
+        the part that goes through the markers.
 
         Parameters
         ----------
@@ -189,12 +224,14 @@ class Forecasts(FollowUpResults):
             What to set it to. By default, each value that it takes, if there are at most 20.
         which : {"survival", "cumulative_incidence"}
         times : list of float
-        landmark : float
-            Average over those who would survive to this time.
+        landmark : float, optional
+            Average over those who would survive to this time. By default the origin.
         reference : optional
             A value of the column. If given, the result is each other value's difference from it.
         cause : label, optional
             Needed for the cumulative incidence under competing causes.
+        covariates : dict, optional
+            Other columns to set for everybody. A covariate that changes over time must be given a value.
 
         Returns
         -------
@@ -202,19 +239,23 @@ class Forecasts(FollowUpResults):
             A row for each value and time. Standard errors take the sample's other covariates as fixed.
         """
         check_choice("which", which, ("survival", "cumulative_incidence")[cause is not None :])
-        cohort, names, at = self.model._cohort, self.model._reader.covariates, read_times(times)
-        number = None if which == "survival" else self.model._structure.cause_number(cause)
-        table = cohort.at(np.arange(len(cohort)), np.zeros(len(cohort)), names, inclusive=True)
+        cohort, structure, names = self.model._cohort, self.model._structure, self.model._reader.covariates
+        at = predict.from_origin(times, structure.origin)
+        start = predict.from_origin(structure.origin if landmark is None else landmark, structure.origin, "landmark")[0]
+        number = None if which == "survival" else structure.cause_number(cause)
+        table = cohort.at(np.arange(len(cohort)), np.zeros(len(cohort)), names, inclusive=True).take(slice(None), names)
 
         def average(columns: Mapping[str, Any]) -> tuple[Floats, Floats]:
             held = replace(cohort, subjects=table.assign(columns), paths={})
-            risk, gradient = predict.population_event(
-                self._fitted, held, read_times(landmark, "landmark")[0], at, number
-            )
+            risk, gradient = predict.population_event(self._fitted, held, start, at, number)
             return (1 - risk, -gradient) if which == "survival" else (risk, gradient)
 
-        setting, points = (column, values, reference), pd.Index(at, name="time")
-        return standardized(average, table, names, setting, points, predict.EVENT_LINKS[which], self._spread)
+        changing = [name for name in names if len(cohort.changes([name])[0])]
+        setting, points = Setting(column, values, reference, covariates), pd.Index(at, name="time")
+        found = standardized(average, table, changing, setting, points, predict.EVENT_LINKS[which], (0.0, 1.0))
+        return self._prediction(
+            found.means, self._spread.along(found.gradients).se, found.index, found.link, found.bounds
+        )
 
     def baseline_hazard(
         self, times: ArrayLike, *, cause: Any = None, cumulative: bool = False, alpha: float = 0.05
@@ -227,7 +268,7 @@ class Forecasts(FollowUpResults):
         cause : label, optional
             Needed under competing causes.
         cumulative : bool
-            Integrate it from time 0.
+            Integrate it from the origin.
         alpha : float
             Intervals have level ``1 - alpha``.
 
@@ -236,8 +277,10 @@ class Forecasts(FollowUpResults):
         DataFrame
             Estimates with intervals, by time, and first by stratum if there are strata.
         """
-        number = self.model._structure.cause_number(cause)
-        return predict.baseline(self._fitted, number, read_times(times), cumulative, self._spread).summary_frame(alpha)
+        structure = self.model._structure
+        at = predict.from_origin(times, structure.origin)
+        hazards, index = predict.baseline(self._fitted, structure.cause_number(cause), at, cumulative)
+        return self._derive(hazards, index, "log").summary_frame(alpha)
 
     def validate(
         self,
@@ -285,7 +328,7 @@ class Forecasts(FollowUpResults):
                 "Give an external cohort as data (and event_data), or folds to cross-validate the fitted one."
             )
         starts, windows = (
-            np.unique(read_times(landmark, "landmark")),
+            np.unique(predict.from_origin(landmark, self.model._structure.origin, "landmark")),
             np.unique(read_times(horizon, "horizon")),
         )
         if windows[0] == 0 or bins < 1:
@@ -339,7 +382,8 @@ class Forecasts(FollowUpResults):
             {"landmark": start[0], "event_data": event_data},
             "survival" if cause is None else "cumulative_incidence",
         )
-        past = self.get_prediction(new, "marker", times=np.linspace(0, start[0], 40), marker=marker, **given)
+        first = max(history.time.min(initial=start[0]), 0) if self.model._structure.origin else 0
+        past = self.get_prediction(new, "marker", times=np.linspace(first, start[0], 40), marker=marker, **given)
         future = self.get_prediction(new, which, times=np.linspace(start[0], until, 50), cause=cause, **given)
         frames, label = (
             (past.summary_frame(alpha), future.summary_frame(alpha)),

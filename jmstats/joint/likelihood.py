@@ -16,7 +16,7 @@ from ..numerics.arrays import Floats, Ints, run_starts, sum_by
 from ..numerics.likelihood import Evaluation
 from ..numerics.parallel import map_blocks
 from ..numerics.quadrature import NormalRule
-from .factors import Normal, by_case, pairs
+from .factors import Hazard, Normal, by_case, pairs
 
 R = TypeVar("R")
 
@@ -171,7 +171,7 @@ class JointLikelihood:
         for factor in factors:
             log += factor.log_density(u)
         offset = log_volume + block.log_weight
-        peak = np.maximum.reduceat(log[:, np.argmax(weights)] + offset, block.starts)
+        peak = np.maximum.reduceat(log.max(axis=1) + offset, block.starts)
         mass = np.exp(log + (offset - peak[block.local])[:, None]) * np.sign(weights)
         integral = np.add.reduceat(mass @ np.ones(len(weights)), block.starts)
         mass /= integral[block.local, None]
@@ -239,6 +239,8 @@ def _adapt(factors: list[Any], size: int, cases: int) -> tuple[Floats, Floats, F
         reach = np.full(cases, 1e-300)
         for factor in others:
             moves = np.einsum("jnt,jn->tn", factor.affine[1:], step / factor.unit, order="C")
+            if isinstance(factor, Hazard) and factor.centring is not None:
+                moves *= factor.centring.T
             reach = np.maximum(reach, np.abs(moves).max(axis=0))
         # A case stops on its own, so that its answer does not depend on the rest of its block.
         if not (moving := reach > 0.1).any():

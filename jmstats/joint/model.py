@@ -17,12 +17,13 @@ from ..base.search import Search
 from ..base.signature import Signature, fingerprint
 from ..intake.design import refuse_collinear
 from ..intake.errors import DataError, few
-from ..intake.expressions import caller_namespace, split_formula
+from ..intake.expressions import caller_namespace
+from ..intake.syntax import split_formula
 from ..intake.table import Table
 from ..numerics.arrays import Floats, Ints
 from ..numerics.likelihood import Evaluation
 from ..numerics.newton import Optimum
-from . import audit, fitting, options, rules, simulate, structure, ties
+from . import audit, fitting, nesting, options, rules, simulate, structure, ties
 from .assembly import Assembly, Question
 from .cohort import Cohort
 from .likelihood import JointLikelihood
@@ -72,6 +73,7 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
         baseline: str = "weibull",
         knots: int | Sequence[float] | None = None,
         strata: str | None = None,
+        origin: float | None = None,
         association: Any = "value",
         association_formula: str | Mapping[str, str] = "~ 1",
         lag: float | Mapping[str, float] = 0.0,
@@ -112,12 +114,15 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
             The interior knots of the baseline, or how many to put at quantiles of the event times.
         strata : str, optional
             A column whose levels each have their own baseline.
+        origin : float, optional
+            The time at which the hazards begin and the random effects are normal. By default the earliest entry,
+            which is 0 without delayed entry.
         association : str, list of str or None
             What the hazard depends on: any of ``"value"``, ``"slope"``, ``"area"`` and ``"shared"``.
         association_formula : str
             Covariates, or functions of time, by which the association differs.
         lag : float
-            The hazard sees the trajectory this long ago, and before that as it was at time 0.
+            The hazard sees the trajectory this long ago, and before that as it was at the origin.
         time_varying : list of str
             Covariates that change between visits. Each value holds until the next.
         tie_order : {"before", "after", "unknown", "drop"} or str, optional
@@ -161,6 +166,7 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
             "baseline": baseline,
             "knots": knots,
             "strata": strata,
+            "origin": origin,
             "time_varying": time_varying,
             "tie_order": tie_order,
             "prob_before": prob_before,
@@ -238,9 +244,19 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
     def _maximize(self, start: Floats, weights: Floats, search: Search) -> tuple[Optimum, dict[str, Any]]:
         return fitting.maximize(self._assembly, start, weights, search)
 
-    def _settle(self, details: dict[str, Any]) -> None:
-        self._rule = details.get("levels", details["level"]), details["power"]
-        self.__dict__.pop("_observed", None)
+    def _check_estimates(self, params: Floats) -> None:
+        if np.isnan(params).any() and self._options["baseline"] == "weibull":
+            raise DataError(
+                f"The hazard falls faster than a Weibull's can on a clock that is at {self._structure.origin:g} when "
+                "follow-up begins. Count time from there, or use baseline='gompertz', 'piecewise' or 'spline'."
+            )
+
+    def _with_details(self, details: dict[str, Any]) -> Self:
+        # The copy shares the data, and evaluates the likelihood on the rule that its fit chose.
+        model = object.__new__(type(self))
+        model.__dict__ = {name: value for name, value in vars(self).items() if name != "_observed"}
+        model._rule = details.get("levels", details["level"]), details["power"]
+        return model
 
     def _facts(self) -> dict[str, str]:
         cohort, model = self._cohort, self._structure
@@ -257,7 +273,7 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
             f"{kind.capitalize()}{' events' * (kind == 'exact')}": weights @ rows
             for kind, rows in events.kinds().items()
         }
-        counts["Entered late"] = weights @ (events.entry > 0)
+        counts["Entered late"] = weights[self._assembly.entered_late].sum()
         facts = {"Event": split_formula(self._options["event_formula"])[0], "Rows": f"{len(cohort.visits):,}"}
         facts |= {name: f"{int(count):,}" for name, count in counts.items() if count}
         if cohort.subjects.dropped:
@@ -268,13 +284,22 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
         cohort, lines = self._cohort, ties.describe(self._cohort.protocol, self._options)
         if step := self._reader.outcome.resolution:
             lines.append(f"Event times are rounded to {step:g}, so each stands for an interval.")
-        if (cohort.events.entry > 0).any():
+        if origin := self._structure.origin:
+            lines.append(
+                f"Hazards begin at time {origin:.6g}, and the random effects are normal among those at risk then."
+            )
+        if len(self._assembly.entered_late):
             lines.append(
                 "Delayed entry: each subject is conditioned on its marginal probability of surviving to entry."
             )
         if cohort.paths:
-            lines.append(f"Values of {few(cohort.paths, 20)} hold until the next; the first also holds from time 0.")
+            lines.append(
+                f"Values of {few(cohort.paths, 20)} hold until the next; the first also holds before its time."
+            )
         return [*lines, "Visit and censoring times are taken as ignorable given the observed history."]
+
+    def _biases(self) -> list[str]:
+        return audit.against_protocol(self._cohort, self._structure, self._options).biases
 
     def _signature(self) -> Signature:
         cohort, events = self._cohort, self._cohort.events
@@ -301,13 +326,8 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
         return type(self)(replace(other._recipe, learned=(self._recipe.learned or {}) | fresh), other._frames)
 
     def _lacks(self, other: "JointMarkerEvent") -> str | None:
-        own, theirs = self._structure, other._structure
-        if not all(a.baseline.holds(b.baseline) for a, b in zip(own.causes, theirs.causes)):
-            return "baseline"
-        for a, b in zip(own.markers, theirs.markers):
-            if not set(b.associations) <= set(a.associations) or (b.associations and a.lag != b.lag):
-                return "association"
-        return None
+        cohorts = (self._cohort, other._cohort) if self._tables and other._tables else None
+        return nesting.lacks(self._structure, other._structure, cohorts)
 
     def _endog_exog(self) -> tuple[Floats, Floats]:
         cohort = self._cohort
@@ -332,7 +352,7 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
         Returns
         -------
         DataFrame
-            Columns ``marker`` and ``event``, by id. Survival counts from time 0, also under delayed entry.
+            Columns ``marker`` and ``event``, by id. Survival counts from the origin, also under delayed entry.
         """
         cohort, model, params = self._cohort, self._structure, self._vector(params)
         given, everyone = self._effects(random_effects), np.arange(len(cohort))

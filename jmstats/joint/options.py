@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..intake.errors import check_choice, few
-from ..intake.expressions import parse_terms, split_formula
+from ..intake.errors import check_choice, few, read_times
+from ..intake.syntax import parse_terms, split_formula
 from ..numerics.baselines import LOG_LINEAR
 from .families import FAMILIES
 
@@ -36,12 +36,15 @@ def resolve(formula: str | Mapping[str, str], by_marker: dict[str, Any], shared:
     for option in ("groups", "time"):
         if not isinstance(shared[option], str):
             raise TypeError(f"{option} must be the name of a column.")
-    knots = shared["knots"]
+    knots, origin = shared["knots"], shared["origin"]
+    if origin is not None and np.ndim(origin):
+        raise ValueError("origin must be one time.")
     return {
         **shared,
         "formula": formulas.get(None, formulas),
         "markers": [_marker(marker) for marker in markers],
         "time_varying": _listed(shared["time_varying"]),
+        "origin": None if origin is None else float(read_times(origin, "origin")[0]),
         "knots": knots if knots is None else np.asarray(knots).tolist(),
     }
 
@@ -60,11 +63,7 @@ def _marker(marker: dict[str, Any]) -> dict[str, Any]:
     if not split_formula(marker["formula"])[0]:
         raise ValueError(f"The formula {marker['formula']!r} needs the marker on the left of ~.")
     for option in ("re_formula", "association_formula", "post_formula"):
-        if (
-            split_formula(marker[option])[0]
-            or "|" in marker[option].partition("(")[0]
-            or not parse_terms(marker[option])
-        ):
+        if split_formula(marker[option])[0] or not parse_terms(marker[option]):
             raise ValueError(f"{option} is a right-hand side, such as '~ time', with no '| id': that is groups=.")
     kinds = _listed(marker["association"])
     for kind in kinds:

@@ -21,10 +21,13 @@ if TYPE_CHECKING:
 def trajectories(fitted: Fitted, cohort: Cohort, m: int, chosen: Ints, ax: "Axes | None") -> "Figure":
     """Draw some subjects' measurements and fitted curves, over the mean of the whole cohort."""
     (figure, axes), marker, params = canvas(ax), fitted.structure.markers[m], fitted.params
-    times = np.linspace(0, cohort.events.end.max(), 200)
-    spread = cohort.keep_subjects(np.arange(len(cohort)) % (len(cohort) // 1000 + 1) == 0)
-    means = predict.on_grid(marker, spread, times).population(fitted.structure, params).reshape(len(spread), -1)
-    axes.plot(times, np.average(means, axis=0, weights=spread.weights), color="0.2", linestyle="--", label="Population")
+    times = np.linspace(fitted.structure.origin, cohort.events.end.max(), 200)
+    coarse = np.linspace(times[0], times[-1], 60)
+    means = [
+        np.average(predict.on_grid(marker, cohort, time).population(fitted.structure, params), weights=cohort.weights)
+        for time in coarse[:, None]
+    ]
+    axes.plot(coarse, means, color="0.2", linestyle="--", label="Population")
     some = cohort.keep_subjects(np.isin(np.arange(len(cohort)), chosen))
     curves = (
         replace(fitted, levels=fitted.level)
@@ -34,7 +37,8 @@ def trajectories(fitted: Fitted, cohort: Cohort, m: int, chosen: Ints, ax: "Axes
     measured = some.markers[m]
     for i, curve in enumerate(curves.reshape(len(some), -1)):
         end, own = some.events.end[i], some.subject[measured.rows] == i
-        path = np.r_[times[times < end], end]
+        start = min(some.events.entry[i], some.time[some.subject == i].min(initial=np.inf))
+        path = np.r_[start, times[(times > start) & (times < end)], end]
         label = literal(f"{some.ids.name} {some.ids[i]}") if len(some) <= 8 else None
         axes.plot(path, np.interp(path, times, curve), color=colour(i), linewidth=1.3, label=label)
         axes.plot(some.time[measured.rows[own]], measured.nearest[own], ".", color=colour(i), markersize=6)

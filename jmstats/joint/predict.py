@@ -4,64 +4,47 @@ Each probability is a ratio of two integrals of the likelihood's own kind, each 
 on no other subject and on no other time asked for, and its gradient is a difference of scores.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..base.estimates import Prediction, crossed
+from ..base.estimates import BAND_SCORES, Band, crossed
 from ..intake.errors import DataError, read_times
-from ..intake.outcomes import Events
+from ..intake.expressions import Scope
 from ..intake.table import Table
-from ..numerics.arrays import Floats, Ints, Timeline, same_time, sum_by
+from ..numerics.arrays import Floats, Timeline, same_time, sum_by
 from ..numerics.quadrature import TimeRule
 from ..numerics.uncertainty import Uncertainty
-from .assembly import Assembly, Question
 from .cohort import ORDINARY, Cohort
+from .integrals import SAMPLED, Integrals, refuse_far
 from .posterior import Fitted, Predictor
+from .quantiles import posterior_quantiles
 from .structure import Marker
 from .units import Units
 
 EVENT_LINKS = {"survival": "loglog", "cumulative_incidence": "logit", "cumulative_hazard": "log", "hazard": "log"}
-_UNITS_AT_ONCE = 100_000
 
 
-def landmarks(cohort: Cohort, landmark: float | None) -> Floats:
+def landmarks(cohort: Cohort, landmark: float | None, origin: float) -> Floats:
     """Return each subject's landmark: the one given, or its last measurement."""
     if landmark is not None:
         if np.ndim(landmark):
             raise ValueError("landmark must be one time, or None for each subject's last measurement.")
-        return np.full(len(cohort), read_times(landmark, "landmark")[0])
-    last, ordinary = cohort.events.entry.copy(), cohort.role == ORDINARY
+        return np.full(len(cohort), from_origin(landmark, origin, "landmark")[0])
+    last, ordinary = np.maximum(cohort.events.entry, origin), cohort.role == ORDINARY
     np.maximum.at(last, cohort.subject[ordinary], cohort.time[ordinary])
     return last
 
 
-@dataclass(frozen=True)
-class _Logs:
-    """Log probabilities, and their gradients by the user's parameters if those are wanted."""
-
-    value: Floats
-    gradient: Floats
-
-    def __sub__(self, other: "_Logs") -> "_Logs":
-        return _Logs(self.value - other.value, self.gradient - other.gradient)
-
-
-def _logs(
-    fitted: Fitted, assembly: Assembly, subject: Ints, ends: tuple[Any, Any, int], order: int, level: int
-) -> _Logs:
-    """Evaluate each subject's measurements together with an event of a cause in (left, right]."""
-    left, right, cause = np.broadcast_arrays(*ends)
-    theta, parts = assembly.scaling.to_internal(fitted.params), []
-    for rows in np.array_split(np.arange(len(subject)), -(-len(subject) // _UNITS_AT_ONCE)):
-        events = Events(np.zeros(len(rows)), left[rows], right[rows], cause[rows])
-        question = Question(subject[rows], events, np.ones(len(rows), bool))
-        parts.append(assembly.ask(question, level, fitted.power).by_unit(theta, order))
-    value, score = map(np.concatenate, zip(*parts))
-    return _Logs(value, assembly.scaling.user_score(theta, score) if order else score)
+def from_origin(times: Any, origin: float, option: str = "times") -> Floats:
+    """Read times at which the hazard is wanted, or from which it is."""
+    values = read_times(times, option)
+    if (values < origin * (1 - 1e-9)).any():
+        raise ValueError(f"{option} must not be before {origin:.6g}, the origin at which the model's hazards begin.")
+    return values
 
 
 def event(
@@ -72,34 +55,35 @@ def event(
     values, gradients = np.zeros(times.shape), np.zeros((*times.shape, len(fitted.params) * order))
     at_landmark = same_time(times, landmark[:, None])
     ahead = np.where(at_landmark, which == "hazard", times > landmark[:, None])
+    causes = range(len(fitted.structure.causes))
     if ahead.any():
-        subject, time, assembly = np.nonzero(ahead)[0], times[ahead], fitted.assemble(history)
-        causes = range(len(fitted.structure.causes))
-        # A short history leaves a wider posterior than any in the fit, so it gets a finer rule.
-        level = fitted.level + (fitted.level == 1)
-        alive = _logs(fitted, assembly, subject, (time, np.inf, -1), order, level)
+        subject, time, integrals = np.nonzero(ahead)[0], times[ahead], Integrals(fitted, history, landmark, order)
+        start, levels = integrals.at_landmarks(), integrals.levels(subject, time)
+        alive = integrals.logs(subject, (time, np.inf, -1), levels)
+        log = alive - start.take(subject)
+        # Draws say little about the few who survive to a far time.
+        rare = (levels == SAMPLED) & ((which == "hazard") | (which == "cumulative_hazard") & (log.value < -5))
+        refuse_far(rare, f"the {which.replace('_', ' ')}")
         if which == "hazard":
-            rates = [
-                _logs(fitted, assembly, subject, (time, time, c), order, level) - alive
-                for c in causes
-                if cause in (c, None)
-            ]
+            rates = [integrals.logs(subject, (time, time, c), levels) - alive for c in causes if cause in (c, None)]
             values[ahead] = sum(np.exp(rate.value) for rate in rates)
             gradients[ahead] = sum(np.exp(rate.value)[:, None] * rate.gradient for rate in rates)
             return values, gradients
-        start = _logs(fitted, assembly, np.arange(len(history)), (landmark, np.inf, -1), order, level)
-        log = alive - _Logs(start.value[subject], start.gradient[subject])
         values[ahead], gradients[ahead] = np.maximum(-log.value, 0), -log.gradient
     if which == "cumulative_hazard":
         return values, gradients
     survival = np.exp(-values)
+    gradients = np.where(survival[..., None] > 0, survival[..., None] * gradients, 0)
     if which == "survival":
-        return survival, -survival[..., None] * gradients
-    values, gradients = -np.expm1(-values), survival[..., None] * gradients
-    if cause is not None and len(fitted.structure.causes) > 1 and ahead.any():
+        return survival, -gradients
+    values = -np.expm1(-values)
+    if cause is not None and len(causes) > 1 and ahead.any():
         # Sharing out the risk of any event makes the causes and survival add up to exactly one.
-        parts = [_logs(fitted, assembly, subject, (landmark[subject], time, c), order, level - 1) for c in causes]
-        shares = special.softmax([part.value for part in parts], axis=0)
+        parts = [integrals.logs(subject, (landmark[subject], time, c), levels, rough=True) for c in causes]
+        logs = np.array([part.value for part in parts])
+        missed = np.exp(special.logsumexp(logs, axis=0) - start.value[subject]) - values[ahead]
+        refuse_far(~(np.abs(missed) < 0.03), "each cause's share of the risk")
+        shares = special.softmax(logs, axis=0)
         slope = parts[cause].gradient - sum(share[:, None] * part.gradient for share, part in zip(shares, parts))
         gradients[ahead] = shares[cause][:, None] * (gradients[ahead] + values[ahead][:, None] * slope)
         values[ahead] *= shares[cause]
@@ -110,7 +94,7 @@ def population_event(
     fitted: Fitted, cohort: Cohort, landmark: float, times: Floats, cause: int | None
 ) -> tuple[Floats, Floats]:
     """Average the risk after a landmark over subjects whose markers are unknown, with its gradient."""
-    start, share = np.zeros(len(cohort)), cohort.weights / cohort.weights.sum()
+    start, share = np.full(len(cohort), fitted.structure.origin), cohort.weights / cohort.weights.sum()
     unmeasured, at = cohort.keep_visits(np.zeros(len(cohort.time), bool)), np.r_[landmark, np.maximum(times, landmark)]
 
     def mean(which: str, at: Floats) -> tuple[Floats, Floats]:
@@ -118,6 +102,7 @@ def population_event(
         return share @ values, np.einsum("n,ntp->tp", share, gradients)
 
     (risk, slope), (alive, rise) = mean("cumulative_incidence", at), mean("survival", at[:1])
+    refuse_far(alive < 1e-6, "a risk among those who reach the landmark")
     later = (risk[1:] - risk[0]) / alive
     return later, (slope[1:] - slope[0] - later[:, None] * rise) / alive
 
@@ -130,42 +115,58 @@ def on_grid(marker: Marker, cohort: Cohort, times: Floats) -> Predictor:
     )
 
 
-def trajectory(
-    fitted: Fitted, history: Cohort, landmark: Floats, predictor: Predictor, spread: Uncertainty | None, noise: bool
-) -> tuple[Floats, Floats | None]:
-    """Predict a marker's mean. Its standard error covers the subject's effects, the parameters and any `noise`."""
-    family, expectations = predictor.marker.family, fitted.given(history, landmark)
-
-    def moments(params: Floats, powers: int = 1) -> Floats:
-        return expectations.of_rows(
-            params, predictor, lambda eta, _: [family.mean(eta) ** (k + 1) for k in range(powers)]
-        )
-
-    if spread is None:
-        return moments(fitted.params)[0], None
-    mean, square = moments(fitted.params, 2)
-    variance = np.maximum(square - mean**2, 0) + spread.through(moments, fitted.params).se ** 2
-    return mean, np.sqrt(variance + noise * np.exp(2 * fitted.params[predictor.marker.log_sd]).sum())
+def trajectory(fitted: Fitted, history: Cohort, landmark: Floats, predictor: Predictor) -> Floats:
+    """Predict a marker's mean, given each subject's history and its survival to the landmark."""
+    Integrals(fitted, history, landmark, 0).at_landmarks()
+    mean = predictor.marker.family.mean
+    return fitted.given(history, landmark).of_rows(fitted.params, predictor, lambda eta, _: [mean(eta)])[0]
 
 
-def profiles(frame: pd.DataFrame, columns: list[str], labels: set[str], groups: str) -> tuple[Table, pd.Index]:
+def trajectory_spread(
+    fitted: Fitted, history: Cohort, landmark: Floats, predictor: Predictor, spread: Uncertainty, noise: bool
+) -> tuple[Floats, Band]:
+    """Return a predicted marker's standard error and band, over its subject's effects, the parameters and `noise`."""
+    marker, expectations = predictor.marker, fitted.given(history, landmark)
+
+    def means(params: Floats) -> Floats:
+        return expectations.of_rows(params, predictor, lambda eta, _: [marker.family.mean(eta), eta])
+
+    mean, square = expectations.of_rows(
+        fitted.params, predictor, lambda eta, _: [marker.family.mean(eta) ** k for k in (1, 2)]
+    )
+    of_mean, of_predictor = spread.through(means, fitted.params).se.reshape(2, -1)
+    error = noise * np.exp(2 * fitted.params[marker.log_sd]).sum()
+    quantiles = posterior_quantiles(fitted, history, landmark, predictor, BAND_SCORES)
+    median = quantiles[:, [len(BAND_SCORES) // 2]]
+    quantiles = median + np.sign(BAND_SCORES) * np.sqrt((quantiles - median) ** 2 + error * BAND_SCORES**2)
+    return np.sqrt(np.maximum(square - mean**2, 0) + of_mean**2 + error), Band(quantiles, of_predictor)
+
+
+def profiles(
+    frame: pd.DataFrame, columns: list[str], labels: set[str], groups: str, scope: Scope
+) -> tuple[Table, pd.Index]:
     """Read covariate profiles: one for each id if there are ids, and otherwise one for each row."""
     table = Table.read(frame, columns, labels, groups if groups in frame.columns else None)
     if not len(table):
         raise DataError("The data have no rows.")
     subject, ids = table.subjects
     values = {name: table.constant(name, "Give one profile for each id, or leave the ids out.") for name in columns}
-    return table.take(np.unique(subject, return_index=True)[1], []).assign(values).complete(columns, "raise"), ids
+    return table.take(np.unique(subject, return_index=True)[1], []).assign(values).complete(
+        scope.required(columns), "raise"
+    ), ids
 
 
-def baseline(fitted: Fitted, cause: int, times: Floats, cumulative: bool, spread: Uncertainty) -> Prediction:
-    """Estimate the hazard of each stratum, where covariates and markers are all zero."""
-    from_zero, structure = np.zeros(len(times)), fitted.structure
+def baseline(
+    fitted: Fitted, cause: int, times: Floats, cumulative: bool
+) -> tuple[Callable[[Floats], Floats], pd.Index]:
+    """Return each stratum's hazard, where covariates and markers are all zero, as a function of the parameters."""
+    structure = fitted.structure
     own = structure.causes[cause]
     stretch, nodes, weights = np.arange(len(times)), times, np.ones(len(times))
     if cumulative:
-        rule = TimeRule(40, fitted.power, np.sort(own.baseline.breaks), Timeline.of(stretch[:0], times[:0]))
-        stretch, nodes, weights = rule.nodes(stretch, from_zero, times)
+        no_breaks = Timeline.of(stretch[:0], times[:0])
+        rule = TimeRule(40, fitted.power, np.sort(own.baseline.breaks), no_breaks, structure.origin)
+        stretch, nodes, weights = rule.nodes(stretch, np.full(len(times), structure.origin), times)
     with np.errstate(divide="ignore"):
         basis = own.baseline.basis(nodes)
     scaling = Units.plain(structure).scaling(structure)
@@ -176,6 +177,4 @@ def baseline(fitted: Fitted, cause: int, times: Floats, cumulative: bool, spread
         return sum_by(stretch, np.exp(levels + basis @ theta[own.shape].T) * weights[:, None], len(times)).T
 
     index = crossed(pd.Index(structure.strata, name=structure.strata_column), pd.Index(times, name="time"))
-    with np.errstate(all="ignore"):
-        values, se = hazards(fitted.params), spread.through(hazards, fitted.params).se
-    return Prediction.of(values, se, index.droplevel(0) if structure.strata == [None] else index, "log")
+    return hazards, index.droplevel(0) if structure.strata == [None] else index

@@ -1,5 +1,6 @@
 """Which columns a joint model needs, from which table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from ..intake.errors import few, no_such_column
-from ..intake.expressions import Scope, factor_codes, split_formula
+from ..intake.expressions import Scope
 from ..intake.outcomes import Outcome
+from ..intake.syntax import factor_codes, split_formula
 from ..intake.table import Table
 from ..intake.transforms import State
 from .options import TIE_ORDERS
@@ -70,8 +72,13 @@ class Reader:
         """The columns of the markers themselves."""
         return self.scope.used(split_formula(marker["formula"])[0] for marker in self.options["markers"])
 
-    def read(self, frames: dict[str, pd.DataFrame], labels: set[str] | None = None) -> dict[str, Table]:
-        """Copy and clean the columns in use. A covariate may be in either table, or in both."""
+    def read(
+        self, frames: dict[str, pd.DataFrame], labels: set[str] | None = None, causes: Sequence[Any] = ()
+    ) -> dict[str, Table]:
+        """Copy and clean the columns in use. A covariate may be in either table, or in both.
+
+        For new data, `labels` are the columns that the fitted model reads as labels, and `causes` its causes.
+        """
         options, last = self.options, list(frames)[-1]
         codes = self._codes("formula", "re_formula", "association_formula", "post_formula")
         codes += factor_codes(options["event_formula"])
@@ -97,4 +104,7 @@ class Reader:
                 needed[key].append(name)
         if unused := set(options["time_varying"]) - {*self.covariates, *self.post_covariates}:
             raise ValueError(f"time_varying names {few(sorted(unused))}, which no formula uses as a covariate.")
-        return {key: Table.read(frame, needed[key], labels, options["groups"]) for key, frame in frames.items()}
+        declared = self.outcome.declared(frames[last], causes) | {options["tie_order"]: list(TIE_ORDERS)}
+        return {
+            key: Table.read(frame, needed[key], labels, options["groups"], declared) for key, frame in frames.items()
+        }

@@ -43,3 +43,18 @@ def event_residuals(fitted: Fitted, cohort: Cohort, kind: str) -> Floats:
     """Return each subject's martingale or Cox-Snell residual for each cause."""
     events, hazards = fitted.given(cohort).event_counts(fitted.params, np.empty(0))
     return (hazards if kind == "cox_snell" else events - hazards)[:, :, 0]
+
+
+def first_values(fitted: Fitted, cohort: Cohort, m: int) -> Floats:
+    """Return each subject's fitted marker at its first measurement, or at entry if that is later or there is none.
+
+    It is given the data up to then alone, so that the subject's outcome does not steer it.
+    """
+    marker, rows = fitted.structure.markers[m], cohort.markers[m].rows
+    rows, everyone = rows[cohort.role[rows] == ORDINARY][::-1], np.arange(len(cohort))
+    time = cohort.events.entry.copy()
+    time[cohort.subject[rows]] = cohort.time[rows]
+    time = np.clip(time, cohort.events.entry, cohort.events.left)
+    predictor = Predictor.on(marker, everyone, cohort.at(everyone, time, marker.columns, inclusive=True))
+    expectations = fitted.given(cohort.history(time, strict=False), time)
+    return expectations.of_rows(fitted.params, predictor, lambda eta, _: [marker.family.mean(eta)])[0]

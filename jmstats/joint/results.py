@@ -1,20 +1,20 @@
 """A fitted joint model."""
 
-import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..base.exceptions import EstimationWarning
 from ..base.plots import residuals as residual_plot
 from ..base.report import Report
-from ..base.resampling import Seed
+from ..base.resampling import Seed, shortcut_fit
+from ..base.search import Search
 from ..intake.errors import check_choice, few
 from ..numerics.arrays import Floats, Ints
-from . import checks, plots, predict, residuals, shortcuts, tables
+from . import checks, plots, residuals, shortcuts, tables
 from .cohort import ORDINARY
 from .forecasts import Forecasts
 from .options import TIE_ORDERS
@@ -33,22 +33,26 @@ class JointMarkerEventResults(Forecasts):
         return tables.parts(self, alpha)
 
     def _cautions(self) -> list[str]:
-        return super()._cautions() + (tables.cautions(self._fit.details) if self.converged else [])
+        return super()._cautions() + (
+            tables.cautions(self._fit.details, self.model._structure) if self.converged else []
+        )
 
     def _ratios(self) -> tuple[str, Ints]:
         return "Hazard ratio", np.concatenate([np.r_[c.gamma[1:], c.linked] for c in self.model._structure.causes])
 
     def _shortcut_fits(self) -> dict[str, pd.DataFrame]:
-        fits = shortcuts.shortcut_fits(self._fitted, self.model._assembly)
+        fits = shortcuts.shortcut_fits(self._fitted, self.model._assembly, self._covariance)
         for order in TIE_ORDERS if self.model._has_ties else ():
-            other = self if order == self.model._options["tie_order"] else self._under(order)
-            fits[f"tie_{order}"] = other.summary_frame() * (1 if other.converged else np.nan)
+            fits[f"tie_{order}"] = shortcut_fit(partial(self._under, order))
         return fits
 
     def _under(self, tie_order: str) -> "JointMarkerEventResults":
         """Refit under another order of ties."""
+        if tie_order == self.model._options["tie_order"]:
+            return self
         model = self.model._reordered(tie_order)
-        return model.fit(self.params.combine_first(model.start_params)[model.exog_names], disp=False)  # type: ignore[no-any-return]
+        start = self.params.combine_first(model.start_params)[model.exog_names]
+        return model._estimate(start, Search(), self._covariance)  # type: ignore[no-any-return]
 
     # Random effects.
 
@@ -56,14 +60,15 @@ class JointMarkerEventResults(Forecasts):
     def scale(self) -> float | pd.Series:
         """The residual variance: a Series by name for several markers, and 1 for a family that has none."""
         markers = self.model._structure.markers
-        variances = pd.Series({m.name: np.exp(2 * self._fit.params[m.log_sd].sum()) for m in markers})
+        values = self._value(lambda params: np.exp([2 * params[m.log_sd].sum() for m in markers]))
+        variances = pd.Series(values, [m.name for m in markers])
         return float(variances.iloc[0]) if len(markers) == 1 else variances
 
     @property
     def cov_re(self) -> pd.DataFrame:
         """The covariance of the random effects."""
-        root, names = self.model._structure.cholesky(self._fit.params), self.model._structure.effect_names
-        return pd.DataFrame(root @ root.T, names, names)
+        cholesky, names = self.model._structure.cholesky, self.model._structure.effect_names
+        return pd.DataFrame(self._value(lambda params: cholesky(params) @ cholesky(params).T), names, names)
 
     def _effects(self) -> tuple[Floats, Floats]:
         return self._fitted.given(self.model._cohort).effects(self._fit.params)
@@ -153,9 +158,7 @@ class JointMarkerEventResults(Forecasts):
         if model._has_ties:
             cohort = model._cohort
             as_ordinary = not cohort.protocol["drop"] and (cohort.role[cohort.tied] == ORDINARY).all()
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", EstimationWarning)
-                before = self if as_ordinary else self._under("before")
+            before = self if as_ordinary else self._under("before")
             ties = checks.tie_tests(before._fitted, before.model._assembly)
         return self._for_independent_subjects(checks.gof(self._fitted, model._assembly, groupings, ties))
 
@@ -217,11 +220,9 @@ class JointMarkerEventResults(Forecasts):
             return residual_plot(
                 cohort.time[rows], values, cohort.weights[cohort.subject[rows]], structure.time, ylabel, ax
             )
-        # Given only what was known at entry, so that the outcome does not steer the horizontal axis.
-        entry, start = cohort.events.entry, predict.on_grid(own, cohort, np.zeros(1))
-        first = predict.trajectory(fitted, cohort.history(entry, strict=False), entry, start, None, False)[0]
+        first = residuals.first_values(fitted, cohort, m)
         values = residuals.event_residuals(fitted, cohort, kind)[:, structure.cause_number(cause)]
-        return residual_plot(first, values, cohort.weights, f"{own.label} at time 0, fitted", ylabel, ax)
+        return residual_plot(first, values, cohort.weights, f"{own.label} at the first measurement, fitted", ylabel, ax)
 
 
 def _squeezed(table: pd.DataFrame) -> pd.Series | pd.DataFrame:

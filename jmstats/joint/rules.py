@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..numerics.arrays import Floats
-from ..numerics.quadrature import NormalRule, product_rule, sparse_rule
+from ..numerics.quadrature import NormalRule, product_rule, sampled_rule, sparse_rule
 from .structure import Structure
 
 # By level: the nodes in time; then, for each kind of axis, the nodes of a product rule and the depth of a sparse one.
@@ -38,6 +38,12 @@ def normal_rule(structure: Structure, level: int) -> NormalRule:
     if len(kinds) <= 3:
         return product_rule(tuple(_NODES[level][kind] for kind in kinds))
     return sparse_rule(tuple(_DEPTHS[level][kind] for kind in kinds))
+
+
+def sampling_rule(structure: Structure, count: int) -> NormalRule:
+    """Return `count` draws, spread more widely on the axes whose tails can be heavier than the mode suggests."""
+    bent = np.array(_kinds(structure)) < 2
+    return sampled_rule(count, tuple(1 + 0.8 * bent / np.sqrt(bent.sum())))
 
 
 def can_refine(structure: Structure, level: int) -> bool:

@@ -157,12 +157,12 @@ def _draw_events(
     u, end, cause = np.ones((len(cohort), size)), closing.copy(), np.full(len(cohort), -1)
     for subject in np.array_split(np.arange(len(cohort)), -(-len(cohort) // _CHUNK)):
         # The hazard is taken as constant over the cell that each quadrature node stands for.
-        owner, nodes, weights = rule.nodes(subject, np.zeros(len(subject)), closing[subject])
+        owner, nodes, weights = rule.nodes(subject, np.full(len(subject), rule.origin), closing[subject])
         counts = np.bincount(owner, minlength=len(subject))
         index, present = padded(np.cumsum(counts) - counts, counts, 1)
         times = np.where(present, np.r_[nodes, 0][index], np.maximum(closing[subject], 1e-100)[:, None])
         widths = np.r_[weights, 0][index]
-        edges = np.cumsum(widths, axis=1)
+        edges = rule.origin + np.cumsum(widths, axis=1)
         affine = np.array([linear.affine(coefficients, size) for linear in assembly.hazards(subject, times, rule)])
         todo = np.arange(len(subject))
         for _ in range(_TRIES):
@@ -175,7 +175,9 @@ def _draw_events(
             cell, happens = (cumulative > target[:, None]).argmax(axis=1), cumulative[:, -1] > target
             earlier = np.where(cell > 0, cumulative[row, cell - 1], 0)
             moment = edges[todo, cell] - widths[todo, cell] + (target - earlier) / np.maximum(total[row, cell], 1e-300)
-            end[who] = np.where(happens, np.clip(moment, 1e-12 * closing[who], closing[who]), closing[who])
+            end[who] = np.where(
+                happens, np.clip(moment, rule.origin + 1e-12 * closing[who], closing[who]), closing[who]
+            )
             which = (np.cumsum(rates[:, row, cell], axis=0) < rng.random(len(todo)) * total[row, cell]).sum(axis=0)
             cause[who] = np.where(happens, which, -1)
             if not len(todo := todo[happens & (end[who] <= cohort.events.entry[who])]):

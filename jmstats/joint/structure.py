@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..base.layout import Layout
+from ..intake.columns import spelled_as
 from ..intake.design import Design
 from ..intake.errors import DataError, few
-from ..intake.expressions import Scope, split_formula
+from ..intake.expressions import Scope
+from ..intake.syntax import split_formula
 from ..intake.table import Table
-from ..numerics.arrays import Floats, Ints
+from ..numerics.arrays import Floats, Ints, same_time
 from ..numerics.baselines import Baseline, choose_baseline
 from .cohort import EITHER, ORDINARY, Cohort
 from .families import FAMILIES, Family
@@ -82,11 +84,16 @@ def tag(name: object) -> str:
 
 
 class Structure:
-    """A joint model's parts. The random effects are ``L @ u``, with ``L[chol_row, chol_column] = params[chol]``."""
+    """A joint model's parts.
+
+    The random effects are ``L @ u``, with ``L[chol_row, chol_column] = params[chol]``. They are normal among those
+    at risk at the time `origin`, where the hazards begin.
+    """
 
     def __init__(self, options: dict[str, Any], scope: Scope, learned: dict[str, Any]) -> None:
         layout = self.layout = Layout()
         self.time, self.strata_column, self.strata = options["time"], options["strata"], learned["strata"]
+        self.origin: float = learned["origin"]
         self.event, self.prob_before = Design(learned["event"], scope), options["prob_before"]
         self.markers: list[Marker] = []
         self.effect_names: list[str] = []
@@ -194,7 +201,7 @@ class Structure:
 def _find(option: str, name: Any, names: list[Any]) -> int:
     if name is None and len(names) == 1:
         return 0
-    if name not in names:
+    if (name := spelled_as(name, names)) not in names:
         raise ValueError(f"{option} must be one of {few(names, 12)}, not {name!r}.")
     return names.index(name)
 
@@ -233,7 +240,13 @@ def learn(
         post.append(
             Design.learn(given["post_formula"], scope, rows.take(after), counts[after]).record if after.any() else None
         )
-    middle, span = events.middle, (0.0, float(events.end.max()))
+    origin = float(events.entry.min()) if options["origin"] is None else options["origin"]
+    cohort.subjects.refuse(
+        (events.entry < origin) & ~same_time(events.entry, np.array(origin)),
+        f"A subject enters before origin={origin:g}",
+        "Hazards begin at the origin. Leave it out to use the earliest entry, or give entry times in event_formula.",
+    )
+    middle, span = events.middle, (origin, float(events.end.max()))
     baselines = []
     for c in range(len(causes)):
         own = events.cause == c
@@ -247,6 +260,7 @@ def learn(
         "post": post,
         "mixture": bool((cohort.role == EITHER).any()),
         "event": Design.learn(options["event_formula"], scope, table, weights).record,
+        "origin": origin,
         "strata": strata,
         "causes": causes,
         "baselines": baselines,

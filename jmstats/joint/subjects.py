@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..intake.columns import Column, clean, is_missing
 from ..intake.errors import DataError, few
+from ..intake.gaps import refuse_gap_lengths
 from ..intake.outcomes import Events, order_spells
 from ..intake.table import Table
 from ..numerics.arrays import Floats, Ints, Mask, order_by, run_starts, same_time
@@ -47,7 +48,7 @@ def _usable(reader: Reader, subjects: Table, spells: "_Spells") -> tuple[Table, 
     unknown = np.bincount(spells.subject, minlength=len(subjects)) == 0
     subjects = noting(subjects.lacking(unknown, "event outcome", missing))
     weight = None if reader.history else reader.options["weights"]
-    for name in (*reader.covariates, weight):
+    for name in (*reader.scope.required(reader.covariates), weight):
         subjects = noting(subjects.complete([name], missing))
     subjects, weights = subjects.weighted(weight, missing)
     if not len(subjects):
@@ -71,7 +72,7 @@ class _Joined:
         visits.refuse(self.subject < 0, "The id is not in event_data", remedy)
         self.time = visits.numbers(name)
         if not reader.history and len(visits):
-            visits.refuse_gap_lengths(name)
+            refuse_gap_lengths(visits, name)
         self.order = order_by(self.subject, np.where(np.isnan(self.time), np.inf, self.time))
         self.spells = _find_spells(reader, self.people, causes)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from ..base.report import group_labels
 from ..numerics.arrays import Floats
 from .structure import Cause, Structure
 
@@ -57,7 +58,7 @@ def _variation(results: Any, structure: Structure, alpha: float) -> pd.DataFrame
     labels = [f"corr({names[j]}, {names[i]})" for i, j in zip(row, column)]
     linked = results._derive(correlations, labels, "atanh").summary_frame(alpha)
     # On the edge of its range an estimate is not normal, and a Wald interval would mislead.
-    vanished = np.array([results._fit.details["boundary"].get(name, False) for name in names])
+    vanished = np.isin(names, results._fit.details["vanished"])
     spread.loc[vanished] = [0.0, np.nan, np.nan, np.nan]
     linked.loc[vanished[row] | vanished[column]] = np.nan
     linked.loc[linked["estimate"].abs() > 1 - 1e-6, ["se", "ci_lower", "ci_upper"]] = np.nan
@@ -72,11 +73,18 @@ def _knots(cause: Cause) -> str:
 
 
 def _baseline(results: Any, structure: Structure, cause: Cause, alpha: float) -> pd.DataFrame:
-    """Show each stratum's intercept and coefficients, with a Weibull's shape on its natural scale."""
+    """Show each stratum's intercept and coefficients, with a Weibull's shape on its natural scale.
+
+    Pieces are shown by their own log rates, so that an empty one leaves the others standing.
+    """
     weibull, tables = cause.baseline.kind == "weibull", []
     for s, stratum in enumerate(structure.strata):
         of = "" if stratum is None else f" [{stratum}]"
         level, shape = np.r_[cause.gamma[0], cause.levels[s - 1 : s]], cause.shape[s]
+        if cause.baseline.kind == "piecewise":
+            labels = [f"log rate, {piece}{of}" for piece in group_labels(np.array(cause.baseline.knots))]
+            tables.append(results._derive(lambda p, at=level, by=shape: p[at].sum() + np.r_[0, p[by]], labels))
+            continue
         tables.append(results._derive(lambda params, at=level: params[at].sum(keepdims=True), [f"log rate{of}"]))
         if weibull:
             tables.append(results._derive(lambda params, at=shape: np.exp(params[at]), [f"shape{of}"], "log"))
@@ -85,15 +93,19 @@ def _baseline(results: Any, structure: Structure, cause: Cause, alpha: float) ->
     return pd.concat([table.summary_frame(alpha) for table in tables])
 
 
-def cautions(details: dict[str, Any]) -> list[str]:
+def cautions(details: dict[str, Any], structure: Structure) -> list[str]:
     """Say what lies on the edge of its range, and whether the integral could not be made accurate."""
     said = [
         f"The random effect {name!r} has a variance of zero. The fit is valid, and a model without it fits as well."
-        if vanished
-        else f"The random effect {name!r} has a correlation of one with those before it, so their covariance is "
-        "singular. The fit is valid, and a simpler re_formula or re_cov='diagonal' may fit as well."
-        for name, vanished in details["boundary"].items()
+        for name in details["vanished"]
     ]
+    size = len(structure.effect_names)
+    if details["rank"] < size - len(details["vanished"]):
+        said.append(
+            f"The covariance of the {size} random effects is singular, of rank {details['rank']}: some are "
+            "combinations of the others. The fit is valid, and a simpler re_formula or re_cov='diagonal' may fit "
+            "as well."
+        )
     if not details["integration_shift"] < 0.05:
         said.append(
             f"Integration is not accurate: between the two finest rules the log-likelihood "

@@ -55,7 +55,7 @@ def assign_roles(
     if order not in (None, *TIE_ORDERS):
         codes, labels = visits.labels(order)
         known = {name: i for i, name in enumerate(TIE_ORDERS)}
-        word = np.array([*(known.get(str(name).lower(), -1) for name in labels), -1])[codes]
+        word = np.array([*(known.get(name, -1) for name in labels), -1])[codes]
         visits.refuse(tied & (word < 0), f"Column {order!r} gives no order for a tie", f"Use {few(TIE_ORDERS)}.")
     either = {0: POST_EVENT, 1: ORDINARY}.get(options["prob_before"], EITHER)
     role = np.where(tied, np.array([ORDINARY, POST_EVENT, either, DROPPED])[word], ORDINARY)

@@ -17,20 +17,25 @@ def value(marker: Marker, cohort: Cohort, subject: Ints, time: Floats, inclusive
 
 
 def associated(kind: str, marker: Marker, cohort: Cohort, subject: Ints, times: Floats, rule: TimeRule) -> Floats:
-    """Return the designs of what the hazard sees at `times`, which increase along each subject's row."""
-    lagged = np.maximum(times - marker.lag, 0)
+    """Return the designs of what the hazard sees at `times`, which increase along each subject's row.
+
+    The hazard sees nothing before the rule's origin.
+    """
+    origin = rule.origin
+    lagged = np.maximum(times - marker.lag, origin)
     owner, time = np.repeat(subject, times.shape[1]), lagged.ravel()
     if kind == "value":
         return value(marker, cohort, owner, time)
     if kind == "slope":
-        # Near 0 a step in proportion to the time would drown in rounding error.
-        return _slope(marker, cohort, owner, time, 1e-5 * np.maximum(lagged, 1e-3 * times[:, -1:]).ravel())
+        # Near the origin a step in proportion to the time since it would drown in rounding error.
+        scale = np.maximum(lagged - origin, 1e-3 * times[:, -1:])
+        return _slope(marker, cohort, owner, time, 1e-5 * scale.ravel())
     # Integrate from each time to the next and add up, so that the work is linear in their number.
-    lower = np.column_stack([np.zeros(len(times)), lagged[:, :-1]]).ravel()
+    lower = np.column_stack([np.full(len(times), origin), lagged[:, :-1]]).ravel()
     stretch, nodes, weights = replace(rule, power=1.0).nodes(owner, lower, time)
     pieces = sum_by(stretch, (value(marker, cohort, owner[stretch], nodes) * weights).T, len(time)).T
-    mean = pieces.reshape(-1, *times.shape).cumsum(axis=2).reshape(pieces.shape) / np.where(time > 0, time, 1)
-    at_start = time == 0
+    at_start = time <= origin * (1 + 1e-9)
+    mean = pieces.reshape(-1, *times.shape).cumsum(axis=2).reshape(pieces.shape) / np.where(at_start, 1, time - origin)
     if at_start.any():
         mean[:, at_start] = value(marker, cohort, owner[at_start], time[at_start])
     return mean

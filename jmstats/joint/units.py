@@ -80,8 +80,8 @@ class Units:
         names = structure.event.names + [f"stratum {name}" for name in structure.strata[1:]]
         whitened("event_formula", structure.hazard_design(table)[0][: len(names)].T, weights, names)
         # Earlier times too, so that every piece of a baseline is seen.
-        time = table.columns[structure.time]
-        earlier = table.assign({structure.time: time / 3})
+        time = table.columns[structure.time] - structure.origin
+        earlier = table.assign({structure.time: structure.origin + time / 3})
         designs = map(np.hstack, zip(structure.hazard_design(table), structure.hazard_design(earlier)))
         hazard = [whiten(design.T, np.tile(weights, 2)).matrix for design in designs]
         return cls(markers, hazard, float(np.average(time, weights=weights)), checked)

@@ -109,7 +109,7 @@ def risks(fitted: Fitted, cohort: Cohort, landmarks: Floats, horizons: Floats, c
     """Predict by subject, landmark and horizon, with NaN for subjects who are not at risk at a landmark."""
     out = np.full((len(cohort), len(landmarks), len(horizons)), np.nan)
     for i, landmark in enumerate(landmarks):
-        if (at_risk := cohort.at_risk(landmark)).any():
+        if (at_risk := cohort.events.at_risk(landmark)).any():
             start = np.full(at_risk.sum(), landmark)
             history = cohort.keep_subjects(at_risk).history(start)
             out[at_risk, i] = predict.event(fitted, history, start, landmark + horizons, "cumulative_incidence", cause)[
@@ -146,7 +146,7 @@ def assess(cohort: Cohort, predicted: Floats, grid: tuple[Floats, Floats, int], 
     (landmarks, horizons, cause), events = grid, cohort.events
     found: dict[str, dict[tuple[float, float], pd.DataFrame]] = {name: {} for name in Validation.__annotations__}
     for i, landmark in enumerate(landmarks):
-        if not (rows := cohort.at_risk(landmark)).any():
+        if not (rows := cohort.events.at_risk(landmark)).any():
             raise DataError(f"Nobody is at risk at the landmark {landmark:g}. Use one within the follow-up.")
         for j, horizon in enumerate(horizons):
             own = events.take(rows)

@@ -40,7 +40,7 @@ def measure(reader: Reader, cohort: Cohort, subject: Ints) -> Cohort:
         row[visits.position] = np.arange(len(visits))
         visits = visits.drop((role == DROPPED) & tied, "tied with the event")
         visits = visits.drop(role[row[visits.position]] == DROPPED, "after follow-up")
-        for column in reader.post_covariates:
+        for column in reader.scope.required(reader.post_covariates):
             needed = role[row[visits.position]] != ORDINARY
             visits = visits.lacking(needed & is_missing(visits.columns[column]), column, missing)
         subject, time, role, tied = (values[row[visits.position]] for values in (subject, time, role, tied))

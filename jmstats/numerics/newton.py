@@ -39,8 +39,8 @@ def maximize(objective: Objective, start: Floats, maxiter: int = 200, tolerance:
     maxiter : int
         The most steps to take.
     tolerance : float
-        Stop when no coordinate would move by more. That last step is still taken. If no step a tenth as
-        long leads upward, the search has stalled, and stops.
+        Stop when no coordinate would move by more. That last step is still taken, if any is allowed. If no step a
+        tenth as long leads upward, the search has stalled, and stops.
 
     Returns
     -------
@@ -58,6 +58,8 @@ def maximize(objective: Objective, start: Floats, maxiter: int = 200, tolerance:
         step, gain = axes @ (inverse * slope), float(inverse @ slope**2)
         if gain < 1e-12 or (np.abs(step).max() < tolerance and gain < 1e3 * tolerance):
             escape = _leave_saddle(objective, theta, here, axes[:, 0]) if curvature[0] < -flat else None
+            if escape is None and maxiter <= 0:
+                return Optimum(theta, here.value, here.hessian, True, iteration)
             if escape is None:
                 return Optimum(theta + step, here.value + gain / 2, here.hessian, True, iteration)
             if iteration >= maxiter:

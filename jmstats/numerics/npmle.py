@@ -11,7 +11,6 @@ import numpy as np
 from scipy import linalg
 
 from .arrays import Floats, Ints, Mask, run_starts, same_time
-from .parallel import single_threaded
 
 _TOLERANCE, _ROUNDING = 1e-10, 1e-12
 
@@ -113,7 +112,7 @@ class _Problem:
             return np.zeros(len(self.outlived)), True
         involved = np.maximum(self.outlived + self.spread(self.weights), 1)
         rise = self._first_guess(involved)
-        with np.errstate(all="ignore"), single_threaded():
+        with np.errstate(all="ignore"):
             for _ in range(300):
                 # A step of EM always gains, and mends rises that are wrong by a large factor, where Newton is slow.
                 rise = rise * self.spread(self.weights / -np.expm1(-self.within(rise))) / involved

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import product
 
 import numpy as np
-from scipy.special import roots_hermitenorm, roots_legendre
+from scipy.special import ndtri, roots_hermitenorm, roots_legendre
 
 from .arrays import Floats, Ints, Timeline, expand, order_by
 
@@ -54,6 +54,21 @@ def sparse_rule(depths: tuple[int, ...]) -> NormalRule:
     return NormalRule(nodes, np.bincount(where.ravel(), np.concatenate([m * rule.weights for m, rule in parts])))
 
 
+@cache
+def sampled_rule(count: int, scales: tuple[float, ...]) -> NormalRule:
+    """Return `count` scrambled Sobol points in opposite pairs, from a normal that is wider by `scales`.
+
+    Gauss-Hermite rules need a smooth integrand. This one also serves a sharp edge, and so quantiles.
+    """
+    from scipy.stats import qmc  # slow to import, and a fit does not need it
+
+    half = ndtri(qmc.Sobol(len(scales), seed=0).random(count // 2)).T
+    drawn = np.hstack([half, -half])
+    nodes = np.array(scales)[:, None] * drawn
+    weights = np.exp(((drawn**2 - nodes**2) / 2).sum(axis=0))
+    return NormalRule(nodes, weights / weights.sum())
+
+
 @dataclass(frozen=True)
 class TimeRule:
     """Gauss-Legendre rules on stretches of time, split where the integrand is not smooth.
@@ -61,25 +76,28 @@ class TimeRule:
     Attributes
     ----------
     count : int
-        The number of nodes on an unbroken stretch from 0. A shorter piece gets fewer.
+        The number of nodes on an unbroken stretch from `origin`. A shorter piece gets fewer.
     power : float
         Nodes are placed in ``t ** (1 / power)``, which tames a power of time at 0.
     breaks : ndarray
         Sorted times at which every stretch is split.
     own_breaks : Timeline
         Times at which the stretches of one subject are split.
+    origin : float
+        The time before which no stretch begins.
     """
 
     count: int
     power: float
     breaks: Floats
     own_breaks: Timeline
+    origin: float = 0.0
 
     def nodes(self, subject: Ints, lower: Floats, upper: Floats) -> tuple[Ints, Floats, Floats]:
         """Return the stretch that each node belongs to, its time and its weight, in order of stretch and time."""
         stretch, start, stop = self._pieces(subject, lower, upper)
         start, stop = start ** (1 / self.power), stop ** (1 / self.power)
-        share = (stop - start) / upper[stretch] ** (1 / self.power)
+        share = (stop - start) / (upper[stretch] ** (1 / self.power) - self.origin ** (1 / self.power))
         counts = np.maximum(np.ceil(self.count * np.sqrt(share) - 1e-6), max(2, self.count // 4)).astype(int)
         piece, rank = expand(counts)
         at, weight = _legendre(self.count)[:, (counts * (counts - 1) // 2)[piece] + rank]
@@ -89,7 +107,7 @@ class TimeRule:
         return stretch[piece], time, weight * width * self.power * time / x
 
     def _pieces(self, subject: Ints, lower: Floats, upper: Floats) -> tuple[Ints, Floats, Floats]:
-        stretch = np.flatnonzero(upper > lower)
+        stretch = np.flatnonzero(upper > lower * (1 + 1e-13))
         # A break within rounding error of an end would add a piece or not, depending on the time unit.
         subject, low, high = subject[stretch], lower[stretch] * (1 + 1e-9), upper[stretch] * (1 - 1e-9)
         owners, starts = [stretch], [lower[stretch]]

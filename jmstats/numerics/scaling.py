@@ -20,6 +20,24 @@ class Whitening:
     collinear: tuple[int, ...] = ()
 
 
+def triangle(design: Floats) -> Floats:
+    """Return the square R of ``design = Q R``, whose columns have the same lengths and angles as the design's."""
+    rows, width = design.shape
+    # QR by blocks stays in cache and, unlike a cross-product, survives a calendar year and its square.
+    blocks = [np.linalg.qr(design[i : i + _BLOCK], mode="r") for i in range(0, rows, _BLOCK)]
+    return np.linalg.qr(np.vstack([*blocks, np.zeros((width, width))]), mode="r")
+
+
+def in_span(design: Floats, columns: Floats) -> bool:
+    """Tell whether each of `columns` is a combination of the columns of `design`, to single precision."""
+    both = triangle(np.hstack([design, columns]))
+    length = np.linalg.norm(both, axis=0)
+    own, others = np.split(both / np.where(length > 0, length, 1), [design.shape[1]], axis=1)
+    if own.size and others.size:
+        others = others - own @ np.linalg.lstsq(own, others, rcond=1e-12)[0]
+    return bool((np.linalg.norm(others, axis=0) < 1e-6).all())
+
+
 def whiten(design: Floats, weights: Floats | None = None) -> Whitening:
     """Orthonormalise the columns of a design, whose rows count `weights` times."""
     rows, width = design.shape
@@ -27,9 +45,7 @@ def whiten(design: Floats, weights: Floats | None = None) -> Whitening:
         return Whitening(np.eye(width), (0,) * (width > 0))
     if weights is not None and not (weights == 1).all():
         design = design * np.sqrt(weights / weights.mean())[:, None]
-    # QR by blocks stays in cache and, unlike a cross-product, survives a calendar year and its square.
-    blocks = [np.linalg.qr(design[i : i + _BLOCK], mode="r") for i in range(0, rows, _BLOCK)]
-    r = np.linalg.qr(np.vstack([*blocks, np.zeros((width, width))]), mode="r") / np.sqrt(rows)
+    r = triangle(design) / np.sqrt(rows)
     size = np.linalg.norm(r, axis=0)
     dependent = np.abs(np.diag(r)) <= 1e-8 * size
     if not dependent.any():

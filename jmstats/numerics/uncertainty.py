@@ -16,11 +16,13 @@ class Uncertainty:
     """The covariance ``root @ root.T`` of what is determined, and the `flat` directions that are not.
 
     A flat direction is scaled to the least standard deviation that it could have. A quantity is undetermined
-    when those directions alone would give it more variance than all the rest.
+    when those directions alone would give it more variance than all the rest. The covariance is estimated on `df`
+    degrees of freedom.
     """
 
     root: Floats
     flat: Floats
+    df: float = np.inf
 
     @classmethod
     def from_information(cls, information: Floats, jacobian: Floats, meat: Floats | None = None) -> "Uncertainty":
@@ -36,7 +38,7 @@ class Uncertainty:
 
     def along(self, gradient: Floats) -> "Uncertainty":
         """Return the uncertainty of linear functions, one to a row of `gradient`."""
-        return Uncertainty(gradient @ self.root, gradient @ self.flat)
+        return Uncertainty(gradient @ self.root, gradient @ self.flat, self.df)
 
     def through(self, function: Callable[[Floats], Floats], at: Floats) -> "Uncertainty":
         """Apply the delta method to an array-valued function, giving a row for each flattened element."""
@@ -47,7 +49,12 @@ class Uncertainty:
         # Steps along the root are a fixed share of a standard error, so units do not matter.
         with np.errstate(all="ignore"):
             both = np.column_stack(slopes(self.root, 1e-4) + slopes(self.flat, 1e-6))
-        return Uncertainty(*np.split(both, [self.root.shape[1]], axis=1))
+            root, flat = np.split(both, [self.root.shape[1]], axis=1)
+            if flat.size and (still := np.abs(both).max(axis=1) < 1e-9).any():
+                # A probability that has run to 0 or 1 has no slope left, so only a long step shows what it rests on.
+                far = np.nan_to_num(np.abs([slopes(self.flat, step) for step in (3e-3, 2e-2)])).max(axis=0).T
+                flat[still] = np.where(far[still] > 1e-4, far[still], 0)
+        return Uncertainty(root, flat, self.df)
 
     @property
     def undetermined(self) -> Mask:

@@ -8,12 +8,14 @@ import pandas as pd
 
 from ..base.report import Report
 from ..intake.errors import counted, few
+from ..intake.gaps import gap_length_findings
 from ..numerics.arrays import Floats, Ints, Mask, same_time, weighted_quantile
 from ..numerics.uncertainty import ChiSquare, dependence_test
 from .graph import Graph
 from .sample import Sample
 from .starts import pair_sums
 from .structure import Structure
+from .tracing import LAST_ROW
 
 _LEVEL = 0.01
 
@@ -57,6 +59,7 @@ def conventions(sample: Sample, structure: Structure, options: Mapping[str, Any]
             notes.append(f"Where {options['exact_times']!r} is true, the previous state held until the row's time.")
         if graph.exact.any():
             notes.append(f"Entry to {few(states[graph.exact])} is exactly timed, from an unseen state.")
+            notes.append(_tracing(sample, graph, options["followed_until"]))
         if (unseen := graph.absorbing & ~graph.exact).any():
             notes.append(f"Entry to {few(states[unseen])} is known only to lie between two rows.")
         if options["unscheduled"] is None:
@@ -70,16 +73,16 @@ def conventions(sample: Sample, structure: Structure, options: Mapping[str, Any]
         notes.append("The likelihood is conditional on each subject's first state.")
     if structure.columns("move", "visit"):
         notes.append("A row's covariates hold until the next row.")
+    if options["stepwise"]:
+        notes.append(f"That includes {few(options['stepwise'], 20)}, which does not advance in a prediction either.")
     return [" ".join(notes)]
 
 
 def audit(sample: Sample, structure: Structure, options: Mapping[str, Any]) -> Report:
     """Report on the kinds of observation, the gaps, and signs that the protocol is not the one stated."""
-    graph, ends = structure.graph, sample.ends
+    graph = structure.graph
     length = np.r_[0.0, np.diff(sample.time)]
-    visits = ends[
-        ~sample.jump[ends] & ~sample.held[ends] & ~sample.unscheduled[ends] & (sample.record[ends] < graph.size)
-    ]
+    visits = _visits(sample, graph)
     tables = {"Kinds of observation": pd.Series(kinds(sample, graph), name="rows").to_frame()}
     tables["Pairs of successive records"] = pairs(sample, graph)
     tests: dict[str, ChiSquare] = {}
@@ -97,13 +100,37 @@ def audit(sample: Sample, structure: Structure, options: Mapping[str, Any]) -> R
             spread, list(groups), ["gaps", "least", "lower quartile", "median", "upper quartile", "most"]
         )
         tests = _gap_tests(sample, structure, visits, np.log(length[visits]))
-    findings = [
-        *_gap_findings(tests, options),
-        *_closing_findings(sample, graph, length),
-        *_timing_findings(sample, graph, visits),
-        *_support_findings(sample, graph),
-    ]
+    findings = [*biases(sample, graph, options), *_gap_findings(tests, options), *_support_findings(sample, graph)]
     return Report("Audit of the observations", tests, tables, findings or ["Nothing calls for a change."])
+
+
+def biases(sample: Sample, graph: Graph, options: Mapping[str, Any]) -> list[str]:
+    """Return the signs that the protocol is not the one stated, which could bias a fit."""
+    visits = _visits(sample, graph)
+    return [
+        *gap_length_findings(sample.table.take(~sample.added, [options["time"]]), options["time"]),
+        *_history_findings(sample, graph, visits),
+        *(_closing_findings(sample, graph, visits) if options["followed_until"] in (None, LAST_ROW) else []),
+        *_timing_findings(sample, graph, visits),
+    ]
+
+
+def _visits(sample: Sample, graph: Graph) -> Ints:
+    """Return the rows that end a gap with a state seen at a scheduled visit."""
+    timed = sample.jump | sample.held | sample.unscheduled
+    return np.flatnonzero(~sample.first & ~timed & (sample.record < graph.size))
+
+
+def _tracing(sample: Sample, graph: Graph, followed_until: Any) -> str:
+    if followed_until not in (None, LAST_ROW):
+        added = counted(sample.row_weights @ sample.added, "closing row")
+        return f"It was traced until {followed_until!r}, which adds {added}."
+    unclosed = sample.row_weights @ (sample.last & ~sample.ended & ~sample.held & (sample.record < graph.size))
+    return "It was traced until each subject's last row" + (
+        f", which is a visit for {counted(unclosed, 'survivor')}; if tracing went on, its rates are too high."
+        if unclosed
+        else "."
+    )
 
 
 def _gap_tests(sample: Sample, structure: Structure, visits: Ints, outcome: Floats) -> dict[str, ChiSquare]:
@@ -135,20 +162,36 @@ def _gap_findings(tests: Mapping[str, ChiSquare], options: Mapping[str, Any]) ->
     return findings
 
 
-def _closing_findings(sample: Sample, graph: Graph, length: Floats) -> list[str]:
-    """Look for deaths that were traced beyond the last visit when survival was not."""
-    deaths = sample.jump & ~sample.held
-    survivors = sample.last & (graph.sets @ ~graph.absorbing)[sample.record]
-    unclosed = survivors & (sample.record < graph.size) & ~sample.held
-    weights = sample.row_weights
-    if not deaths.any() or weights @ unclosed <= 0.5 * (weights @ survivors):
+def _closing_findings(sample: Sample, graph: Graph, visits: Ints) -> list[str]:
+    """Look for deaths that were traced long after the last visit when survival was not."""
+    deaths, weights, length = sample.jump & ~sample.held, sample.row_weights, np.r_[0.0, np.diff(sample.time)]
+    survivors = sample.last & ~sample.ended
+    unclosed = weights @ (survivors & (sample.record < graph.size) & ~sample.held)
+    if not len(visits) or unclosed <= 0.75 * (weights @ survivors):
         return []
-    median = weighted_quantile(length[deaths], weights[deaths], 0.5)
+    # If tracing stopped when visits did, a death comes before the next visit was due.
+    longest = weighted_quantile(length[visits], weights[visits], 0.98)
+    late = weights @ (deaths & (length > longest * (1 + 1e-6)))
+    expected = 0.02 * (weights @ deaths)
+    if late < max(2 * expected, expected + 3 * np.sqrt(expected), 3):
+        return []
     return [
-        f"{counted(weights @ deaths, 'death')} or other exact absorptions were recorded after the last visit (a median "
-        f"of {median:.3g} later), while {counted(weights @ unclosed, 'survivor')} end at a visit, with no closing row. "
-        "That is right only if follow-up for death stopped at that visit. If it went on, the death rates are too "
-        "high: give each survivor a closing row at the last time known alive, with a label from censored_states."
+        f"{counted(late, 'death')} or other exact absorptions came more than {longest:.3g} after the last visit, "
+        f"longer than nearly every gap between visits, while {counted(unclosed, 'survivor')} end at a visit. If deaths "
+        "were traced beyond the last visit, the death rates are too high: give each survivor's last time known "
+        "alive, with followed_until='column'."
+    ]
+
+
+def _history_findings(sample: Sample, graph: Graph, visits: Ints) -> list[str]:
+    """Look for rows that were written only when the state changed."""
+    inner = visits[~sample.last[visits] & (sample.record[visits - 1] < graph.size)]
+    weights, changed = sample.row_weights[inner], sample.record[inner] != sample.record[inner - 1]
+    if weights.sum() < 10 or weights @ changed < 0.95 * weights.sum():
+        return []
+    return [
+        "Nearly every row before a subject's last shows a change of state, as in an event history. If rows were "
+        "written when moves happened, and not at visits, the rates are wrong as they stand: say exact_times=True."
     ]
 
 

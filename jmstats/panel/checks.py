@@ -93,8 +93,8 @@ def gof(model: "PanelMarkov", params: Floats, by: Any) -> Report:
     return Report("Goodness of fit", tests, shown, findings)
 
 
-def residuals(model: "PanelMarkov", params: Floats, kind: str) -> pd.Series:
-    """Return a residual for each row: of the recorded state's position, or of the count of events."""
+def residuals(model: "PanelMarkov", params: Floats, kind: str) -> Floats:
+    """Return a residual for each row of the sample: of the recorded state's position, or of the count of events."""
     sample, steps = model._sample, _steps(model)
     nothing = np.zeros(len(steps), int)
     tally = _tally(model, params, steps, np.empty((0, len(steps))), nothing, nothing)
@@ -103,13 +103,13 @@ def residuals(model: "PanelMarkov", params: Floats, kind: str) -> pd.Series:
         excess = tally.observed - tally.expected
         excess = excess[-1] - excess[-2] * ~(steps.jump | steps.unscheduled)
         values[sample.ends] = sum_by(steps.row, excess, len(values))[sample.ends]
-        return sample.table.in_callers_order(values, kind)
+        return values
     position, chances = np.flatnonzero(~sample.final), tally.expected[:-2][~sample.final]
     mean, scored = position @ chances, chances.any(axis=0)
     spread = np.sqrt(((position[:, None] - mean) ** 2 * chances).sum(axis=0))
     scored &= spread > 1e-9
     values[steps.row[scored]] = (steps.record - mean)[scored] / spread[scored]
-    return sample.table.in_callers_order(values, kind)
+    return values
 
 
 def _steps(model: "PanelMarkov") -> Steps:

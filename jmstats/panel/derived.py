@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..base.exceptions import NotAvailableError
+from ..base.exceptions import NotAvailableError, refuse_overflow
 from ..base.results import FollowUpResults
 from ..intake.errors import few
 from ..numerics.arrays import Floats, Ints
@@ -21,19 +21,22 @@ class DerivedQuantities(FollowUpResults):
 
     These methods share their arguments. `covariates` is a dict, a Series or a one-row frame that gives every
     covariate; left out, the means of the designs over the sample's gaps are used, and the result's axis says so.
-    `start` is the time from which to look ahead, which matters across knots. With ``ci=True`` the result is a long
-    frame with columns ``estimate``, ``se``, ``ci_lower`` and ``ci_upper``, at level ``1 - alpha``.
+    `start` is the time from which to look ahead, which matters across knots; by default it is the data's first time.
+    With ``ci=True`` the result is a long frame with columns ``estimate``, ``se``, ``ci_lower`` and ``ci_upper``, at
+    level ``1 - alpha``. What rests on a parameter that the data do not determine is NaN.
     """
 
-    def qmatrix(self, covariates: Any = None, *, start: float = 0.0, ci: bool = False, alpha: float = 0.05) -> Any:
+    def qmatrix(
+        self, covariates: Any = None, *, start: float | None = None, ci: bool = False, alpha: float = 0.05
+    ) -> Any:
         """Return the intensity matrix that applies just after the time `start`.
 
         Parameters
         ----------
         covariates : dict, optional
-            A value for every covariate. By default their means, as the result then says.
-        start : float
-            The time, which matters only with knots.
+            A value for every covariate, and no other name. By default their means, as the result then says.
+        start : float, optional
+            The time, which matters only with knots. By default the data's first.
         ci : bool
             Return a long frame with standard errors and intervals.
         alpha : float
@@ -44,7 +47,7 @@ class DerivedQuantities(FollowUpResults):
         DataFrame
         """
         graph, (course, note) = self.model._graph, self._course(covariates, start)
-        piece = np.searchsorted(self.model._structure.knots, start, "right")
+        piece = np.searchsorted(self.model._structure.knots, self._start(start), "right")
         table = self._square(lambda p: np.abs(graph.matrix(course(p).rates[piece])), "log", note, ci, alpha)
         if not ci:
             return table * (1 - 2 * np.eye(graph.size)) + 0.0
@@ -54,23 +57,25 @@ class DerivedQuantities(FollowUpResults):
         return table
 
     def pmatrix(
-        self, t: float, covariates: Any = None, *, start: float = 0.0, ci: bool = False, alpha: float = 0.05
+        self, t: float, covariates: Any = None, *, start: float | None = None, ci: bool = False, alpha: float = 0.05
     ) -> Any:
         """Return the probability of each state (columns) a time `t` after being in each state (rows) at `start`.
 
         The other arguments are those of `qmatrix`.
         """
         graph, (course, note) = self.model._graph, self._course(covariates, start)
-        end = np.array([start + _length(t, finite=True)])
+        length = _length(t, finite=True)
 
         def matrix(params: Floats) -> Floats:
             own = course(params)
             rates = np.repeat(own.rates[:, :, None], graph.size, axis=2)
-            return advance(graph, own.knots, rates, np.eye(graph.size), start, end)[:, 0]
+            return advance(graph, own.knots, rates, np.eye(graph.size), own.start, np.array([own.start + length]))[:, 0]
 
         return self._square(matrix, "logit", note, ci, alpha)
 
-    def sojourn(self, covariates: Any = None, *, start: float = 0.0, ci: bool = False, alpha: float = 0.05) -> Any:
+    def sojourn(
+        self, covariates: Any = None, *, start: float | None = None, ci: bool = False, alpha: float = 0.05
+    ) -> Any:
         """Return the mean length of a stay that is under way at `start`, in each state that can be left.
 
         The arguments are those of `qmatrix`.
@@ -79,7 +84,9 @@ class DerivedQuantities(FollowUpResults):
         index = graph.index("state")[~graph.absorbing]
         return self._present(lambda p: course(p).stays().sum(axis=0)[~graph.absorbing], [index], "log", note, ci, alpha)
 
-    def next_state(self, covariates: Any = None, *, start: float = 0.0, ci: bool = False, alpha: float = 0.05) -> Any:
+    def next_state(
+        self, covariates: Any = None, *, start: float | None = None, ci: bool = False, alpha: float = 0.05
+    ) -> Any:
         """Return the probability that a stay in each state (rows) ends with a move to each other (columns).
 
         The arguments are those of `qmatrix`.
@@ -92,7 +99,7 @@ class DerivedQuantities(FollowUpResults):
         t: float = np.inf,
         covariates: Any = None,
         *,
-        start: float = 0.0,
+        start: float | None = None,
         discount: float = 0.0,
         ci: bool = False,
         alpha: float = 0.05,
@@ -104,14 +111,15 @@ class DerivedQuantities(FollowUpResults):
         `qmatrix`.
         """
         (course, note), limits = self._course(covariates, start), (_length(t), _length(discount, True, "discount"))
-        return self._square(lambda p: course(p).times(*limits).sum(axis=0), "log", note, ci, alpha)
+        whole = -np.expm1(-discount * t) / discount if discount else t
+        return self._square(lambda p: course(p).times(*limits).sum(axis=0), "log", note, ci, alpha, np.array(whole))
 
     def entries(
         self,
         t: float = np.inf,
         covariates: Any = None,
         *,
-        start: float = 0.0,
+        start: float | None = None,
         discount: float = 0.0,
         ci: bool = False,
         alpha: float = 0.05,
@@ -121,7 +129,9 @@ class DerivedQuantities(FollowUpResults):
         Being in a state at the start is not an entry. The arguments are those of `total_time`.
         """
         (course, note), limits = self._course(covariates, start), (_length(t), _length(discount, True, "discount"))
-        return self._square(lambda p: course(p).entries(*limits), "log", note, ci, alpha)
+        graph = self.model._graph
+        most = np.where((graph.reach & graph.reach.T).sum(axis=0) > 1, np.inf, 1.0)
+        return self._square(lambda p: course(p).entries(*limits), "log", note, ci, alpha, most)
 
     def passage_probability(
         self,
@@ -129,7 +139,7 @@ class DerivedQuantities(FollowUpResults):
         t: float = np.inf,
         covariates: Any = None,
         *,
-        start: float = 0.0,
+        start: float | None = None,
         ci: bool = False,
         alpha: float = 0.05,
     ) -> Any:
@@ -147,7 +157,7 @@ class DerivedQuantities(FollowUpResults):
         return self._present(chance, [graph.index("from")[others]], "logit", note, ci, alpha)
 
     def passage_time(
-        self, to: Any, covariates: Any = None, *, start: float = 0.0, ci: bool = False, alpha: float = 0.05
+        self, to: Any, covariates: Any = None, *, start: float | None = None, ci: bool = False, alpha: float = 0.05
     ) -> Any:
         """Return the mean time to first reach the state `to`, or any of a list, from each other state.
 
@@ -179,13 +189,15 @@ class DerivedQuantities(FollowUpResults):
         ----------
         times : array_like
         covariates : dict, optional
-            As in `qmatrix`. With `average`, the columns to set for everybody, which standardises the curves.
+            As in `qmatrix`. With `average`, the columns to set for everybody, which standardises the curves;
+            a covariate that changes over time must be among them.
         state : label, optional
             The state at `start`. By default the first of the model's states or, with `average`, each subject's own.
         average : bool
-            Average over the sample's subjects, with the covariates of their first rows.
+            Average over the sample's subjects: with `state` over all, and otherwise over those at risk at `start`.
         start : float, optional
-            By default 0. It must be given for the subjects' own states if those were first seen later.
+            By default the data's first time. It must be given for the subjects' own states if they enter at
+            different times.
         ci, alpha
             As in `qmatrix`.
 
@@ -193,21 +205,19 @@ class DerivedQuantities(FollowUpResults):
         -------
         DataFrame
         """
-        start = predict.start_time(self.model, start, average and state is None, "start")
-        model, at = self.model, predict.check_times(times, start)
+        model = self.model
         if average:
-            subjects, rows = predict.observed(model, state, covariates)
-            subjects, note = predict.pooled(subjects, model._sample.row_weights[rows]), "averaged over the sample"
+            subjects, note = predict.standardised(model, start, state, covariates), "averaged over the sample"
         else:
             stack, note = self._profile(covariates, "move")
             if state is None:
                 state = model.states[0]
                 note = f"from {state} {note}".strip()
-            subjects = predict.Subjects(stack, predict.known(model._graph, state, 1), pd.RangeIndex(1))
-        curves, axes = (
-            predict.forecast(model, subjects, start, at),
-            [pd.Index(at, name="time"), model._graph.index("state")],
-        )
+            shares = predict.known(model._graph, state, 1)
+            subjects = predict.Subjects(stack, shares, pd.RangeIndex(1), self._start(start))
+        at = predict.check_times(times, float(subjects.start))
+        curves, axes = predict.forecast(model, subjects, at), [pd.Index(at, name="time"), model._graph.index("state")]
+        note = self._with_start(note, start)
         return self._present(lambda p: np.minimum(curves(p).sum(axis=0), 1), axes, "logit", note, ci, alpha)
 
     def ematrix(self, covariates: Any = None, *, ci: bool = False, alpha: float = 0.05) -> Any:
@@ -243,27 +253,51 @@ class DerivedQuantities(FollowUpResults):
                 )
         return predict.profile(self.model, covariates, role)
 
-    def _course(self, covariates: Any, start: float) -> tuple[Callable[[Floats], Course], str]:
-        structure, (stack, note) = self.model._structure, self._profile(covariates, "move")
-        if not np.isfinite(start):
+    def _start(self, start: float | None) -> float:
+        if start is not None and (np.ndim(start) or not np.isfinite(start)):
             raise ValueError(f"start must be a finite time, not {start!r}.")
-        graph = structure.graph
-        blank = Course(graph.size, graph.moves[0], graph.moves[1], np.empty(0), structure.knots, float(start))
-        return lambda params: replace(blank, rates=structure.piece_rates(params, stack)[:, :, 0]), note
+        return float(self.model._structure.start if start is None else start)
 
-    def _square(self, function: predict.Function, link: str, note: str, ci: bool, alpha: float) -> Any:
+    def _with_start(self, note: str, start: float | None) -> str:
+        """Add a default start to a note of what was assumed, unless it is 0."""
+        default = self.model._structure.start
+        return ", ".join(filter(None, [note, f"from time {default:.6g}" * (start is None and default != 0)]))
+
+    def _course(self, covariates: Any, start: float | None) -> tuple[Callable[[Floats], Course], str]:
+        structure, (stack, note) = self.model._structure, self._profile(covariates, "move")
+        graph = structure.graph
+        blank = Course(graph.size, graph.moves[0], graph.moves[1], np.empty(0), structure.knots, self._start(start))
+
+        def course(params: Floats) -> Course:
+            return replace(blank, rates=structure.piece_rates(params, stack)[:, :, 0])
+
+        with np.errstate(over="ignore"):
+            rates = course(self._fit.params).rates
+        refuse_overflow(~((rates > 1e-100) & (rates < 1e100)) & (not self._has_flat))
+        return course, self._with_start(note, start) if len(structure.knots) else note
+
+    def _square(
+        self, function: predict.Function, link: str, note: str, ci: bool, alpha: float, most: Floats | None = None
+    ) -> Any:
         graph = self.model._graph
-        return self._present(function, [graph.index("from"), graph.index("to")], link, note, ci, alpha)
+        return self._present(function, [graph.index("from"), graph.index("to")], link, note, ci, alpha, most)
 
     def _present(
-        self, function: predict.Function, axes: list[pd.Index], link: str, note: str, ci: bool, alpha: float
+        self,
+        function: predict.Function,
+        axes: list[pd.Index],
+        link: str,
+        note: str,
+        ci: bool,
+        alpha: float,
+        most: Floats | None = None,
     ) -> Any:
-        """Label a vector or a matrix, or tabulate it with intervals, with a note of what was assumed."""
+        """Label a vector or a matrix, or tabulate it with intervals up to `most`, with a note of what was assumed."""
         if ci:
             index = pd.MultiIndex.from_product(axes) if len(axes) > 1 else axes[0]
-            return self._derive(function, index, link).summary_frame(alpha).rename_axis(columns=note or None)
-        with np.errstate(all="ignore"):
-            values = function(self._fit.params)
+            found = self._derive(function, index, link, None if most is None else (0.0, most))
+            return found.summary_frame(alpha).rename_axis(columns=note or None)
+        values = self._value(function)
         if len(axes) == 1:
             return pd.Series(values, axes[0], name=note or None)
         return pd.DataFrame(values, axes[0], axes[1].rename(f"{axes[1].name} ({note})" if note else axes[1].name))

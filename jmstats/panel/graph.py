@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..intake.columns import label
+from ..intake.columns import label, spelled_as
 from ..intake.errors import DataError, few
 from ..numerics.arrays import Floats, Ints, Mask
 
@@ -149,9 +149,9 @@ class Graph:
         return pd.Index([*self.labels, "unknown"] if records else self.states, name=name, tupleize_cols=False)
 
     def codes(self, found: Iterable[Any]) -> Ints:
-        """Number labels, whether they came as numbers or as text. One that is not known gets -1."""
-        known = {str(name): i for i, name in enumerate(self.labels)} | {name: i for i, name in enumerate(self.labels)}
-        return np.array([known.get(name, known.get(str(name), -1)) for name in map(label, found)], int)
+        """Number labels, whether they came as numbers or as text, in any case. One that is not known gets -1."""
+        known = {name: i for i, name in enumerate(self.labels)}
+        return np.array([known.get(spelled_as(name, self.labels), -1) for name in found], int)
 
     def matrix(self, rates: Floats) -> Floats:
         """Lay out a rate for each move as an intensity matrix."""

@@ -8,10 +8,12 @@ import pandas as pd
 
 from ..intake.errors import DataError
 from ..intake.table import Table, as_frame
-from ..numerics.arrays import Floats, Ints, Timeline, sum_by
+from ..numerics.arrays import Floats, Ints, Mask, Timeline, sum_by
 from ..numerics.expm import TRACE, product
 from .recursion import Recursion, sweep
+from .sample import Sample
 from .steps import Steps, build_steps, locate
+from .structure import Structure
 
 if TYPE_CHECKING:
     from .model import PanelMarkov
@@ -23,8 +25,8 @@ def true_states(model: "PanelMarkov", params: Floats) -> pd.DataFrame:
     steps = build_steps(sample, model._structure)
     found = sweep(model._structure, steps, params, 0, lambda here: np.vstack([here.posterior, _likeliest(here)]))
     rows = _at_rows(np.vstack([sample.possible, sample.possible.argmax(axis=0)]), steps, found)
-    frame = _in_callers_order(sample.table, rows[:-1], graph.index(""))
-    codes = sample.table.in_callers_order(rows[-1]).fillna(-1).to_numpy(int)
+    frame = _in_callers_order(sample, rows[:-1], graph.index(""))
+    codes = sample.in_callers_order(rows[-1]).fillna(-1).to_numpy(int)
     frame.insert(0, "likeliest", pd.Categorical.from_codes(codes, graph.index("")))
     return frame
 
@@ -42,21 +44,28 @@ def between_visits(model: "PanelMarkov", params: Floats, times: Any) -> pd.DataF
         if not np.isfinite(common).all():
             raise ValueError("times must be finite.")
         subject, time = np.repeat(np.arange(len(sample.ids)), len(common)), np.tile(common, len(sample.ids))
+    found, covered = smoothed(sample, structure, params, subject, time)
+    if listed:
+        table.refuse(~covered, f"{name!r} is outside follow-up", "Use predict for later times.")
+    elif not covered.any():
+        raise DataError("None of the times is within any subject's follow-up.")
+    index = pd.MultiIndex.from_arrays([sample.ids[subject], time], names=[groups, name])
+    return pd.DataFrame(found.T, index, structure.graph.index("state"))[covered]
+
+
+def smoothed(sample: Sample, structure: Structure, params: Floats, subject: Ints, time: Floats) -> tuple[Floats, Mask]:
+    """Return the probability of each state, (states, times), given all of a subject's records.
+
+    Also tell which times the records cover: those within follow-up, and those after an absorption.
+    """
     row, at, inside = locate(sample, subject, time)
     last = np.flatnonzero(sample.last)[subject]
-    ended = (
-        ~at & (time > sample.time[last]) & ~(sample.possible[:, last] & ~structure.graph.absorbing[:, None]).any(axis=0)
-    )
-    if listed:
-        table.refuse(~(at | inside | ended), f"{name!r} is outside follow-up", "Use predict for later times.")
-    elif not (at | inside | ended).any():
-        raise DataError("None of the times is within any subject's follow-up.")
+    ended = ~at & (time > sample.time[last]) & ~(~structure.graph.absorbing @ sample.possible[:, last])
     steps = build_steps(sample, structure, (row[inside], time[inside]))
     found = sweep(structure, steps, params, 0, lambda here: here.posterior)
     out = _at_rows(sample.possible, steps, found)[:, np.where(ended, last, row)]
     out[:, inside] = found[:, Timeline.of(steps.row, steps.time).search(row[inside], time[inside])]
-    index = pd.MultiIndex.from_arrays([sample.ids[subject], time], names=[groups, name])
-    return pd.DataFrame(out.T, index, structure.graph.index("state"))[at | inside | ended]
+    return out, at | inside | ended
 
 
 def unseen_moves(model: "PanelMarkov", params: Floats) -> pd.DataFrame:
@@ -64,8 +73,8 @@ def unseen_moves(model: "PanelMarkov", params: Floats) -> pd.DataFrame:
     sample, graph = model._sample, model._graph
     steps, names = build_steps(sample, model._structure), graph.names(graph.moves)
     found = sweep(model._structure, steps, params, 0, lambda here: _moves(here, len(names)))
-    counts = sum_by(steps.row, found.T, len(sample.time)).T
-    return _in_callers_order(sample.table, np.vstack([counts, counts.sum(axis=0)]), pd.Index([*names, "total"]))
+    counts = sample.with_added_rows(sum_by(steps.row, found.T, len(sample.time)).T)
+    return _in_callers_order(sample, np.vstack([counts, counts.sum(axis=0)]), pd.Index([*names, "total"]))
 
 
 def _moves(here: Recursion, count: int) -> Floats:
@@ -90,9 +99,9 @@ def _at_rows(given: Floats, steps: Steps, found: Floats) -> Floats:
     return out
 
 
-def _in_callers_order(table: Table, values: Floats, columns: pd.Index) -> pd.DataFrame:
-    rows = np.column_stack([table.in_callers_order(row) for row in values])
-    return pd.DataFrame(rows, table.index, columns.rename(None))
+def _in_callers_order(sample: Sample, values: Floats, columns: pd.Index) -> pd.DataFrame:
+    rows = np.column_stack([sample.in_callers_order(row) for row in values])
+    return pd.DataFrame(rows, sample.table.index, columns.rename(None))
 
 
 def _likeliest(here: Recursion) -> Ints:

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -19,11 +19,12 @@ from ..base.signature import Signature, fingerprint
 from ..intake.columns import label
 from ..intake.design import refuse_collinear
 from ..intake.errors import DataError, few
-from ..intake.expressions import caller_namespace, split_formula
+from ..intake.expressions import caller_namespace
+from ..intake.syntax import split_formula
 from ..intake.table import Table
 from ..numerics.arrays import Floats
 from ..numerics.newton import Optimum
-from . import audit, sample, simulate, starts, structure
+from . import audit, nesting, sample, simulate, starts, structure, tracing
 from .graph import Graph, label_lists, listed, pair
 from .likelihood import PanelLikelihood
 from .results import PanelMarkovResults
@@ -49,11 +50,13 @@ class PanelMarkov(FollowUpModel[PanelMarkovResults]):
         time: str,
         transitions: Mapping[Any, Iterable[Any]],
         exact_states: Iterable[Any] = (),
+        followed_until: str | float | None = None,
         exact_times: bool | str = False,
         censored_states: Mapping[Any, Iterable[Any]] | None = None,
         transition_formulas: Mapping[tuple[Any, Any], str] | None = None,
         shared: Mapping[str, Sequence[Sequence[tuple[Any, Any]]]] | None = None,
         knots: int | ArrayLike | None = None,
+        stepwise: str | Sequence[str] = (),
         misclassification: Mapping[Any, Iterable[Any]] | None = None,
         error_formula: str = "~ 1",
         true_state: str | None = None,
@@ -79,6 +82,10 @@ class PanelMarkov(FollowUpModel[PanelMarkovResults]):
         exact_states : list
             Absorbing states whose time of entry is exact, such as death. Other absorbing states were entered at
             some time since the row before.
+        followed_until : str or float, optional
+            How long entry to `exact_states` was traced: a column, or one number, that gives the last time at which
+            each survivor was known alive; or ``"last_row"`` if tracing stopped at each subject's last row. It must
+            be stated unless survivors have closing rows, with a label from `censored_states`.
         exact_times : bool or str
             True, or a column: the previous state held until this row's time, and any change happened then.
         censored_states : dict, optional
@@ -90,6 +97,9 @@ class PanelMarkov(FollowUpModel[PanelMarkovResults]):
             ``{"age": [[(1, 2), (2, 3)]]}``. ``"Intercept"`` and ``"piece"`` are terms too.
         knots : list or int, optional
             The times at which the intensities change, or how many to put at quantiles of the changes of state.
+        stepwise : list of str
+            Covariates that climb with the clock, such as age, and are to hold at each row's value until the next
+            and throughout a prediction. Any other such covariate is an error.
         misclassification : dict, optional
             What each true state may wrongly be recorded as, such as ``{1: [2], 2: [1]}``.
         error_formula : str
@@ -101,7 +111,7 @@ class PanelMarkov(FollowUpModel[PanelMarkovResults]):
             they are estimated.
         unscheduled : str, optional
             A column that marks the visits which the patient chose. Their times are then modelled, with a rate for
-            each state, and every survivor needs a closing row.
+            each state, and every survivor needs a closing row or `followed_until`.
         visit_formula : str
             Covariates of the log rates of unscheduled visits.
         missing : {"drop", "raise"}
@@ -132,6 +142,8 @@ class PanelMarkov(FollowUpModel[PanelMarkovResults]):
             "time": time,
             "transitions": label_lists("transitions", transitions, "{1: [2, 3], 2: [3]}"),
             "exact_states": listed(() if exact_states is None else exact_states),
+            "followed_until": _followed_until(followed_until),
+            "stepwise": [stepwise] if isinstance(stepwise, str) else list(() if stepwise is None else stepwise),
             "exact_times": label(exact_times) if isinstance(exact_times, np.bool_) else exact_times,
             "censored_states": label_lists("censored_states", censored_states, "{99: [1, 2]}"),
             "transition_formulas": {pair(m, "transition_formulas"): f for m, f in (transition_formulas or {}).items()},
@@ -234,13 +246,16 @@ class PanelMarkov(FollowUpModel[PanelMarkovResults]):
     def _facts(self) -> dict[str, str]:
         rows = self._sample
         counts = audit.kinds(rows, self._graph)
-        facts = {"Rows": rows.row_weights.sum(), "Gaps": rows.row_weights[rows.ends].sum()}
+        facts = {"Rows": rows.row_weights @ ~rows.added, "Gaps": rows.row_weights[rows.ends].sum()}
         facts |= {kind.capitalize(): count for kind, count in counts.items() if kind != "first rows"}
         facts["Subjects with one row"] = rows.row_weights[rows.first & rows.last].sum()
         return {name: f"{int(count):,}" for name, count in facts.items() if count}
 
     def _conventions(self) -> list[str]:
         return audit.conventions(self._sample, self._structure, self._options)
+
+    def _biases(self) -> list[str]:
+        return audit.biases(self._sample, self._graph, self._options)
 
     def _signature(self) -> Signature:
         rows, ends = self._sample, self._sample.ends
@@ -258,12 +273,8 @@ class PanelMarkov(FollowUpModel[PanelMarkovResults]):
         return signature
 
     def _lacks(self, other: "PanelMarkov") -> str | None:
-        if not set(other._structure.knots) <= set(self._structure.knots):
-            return "knots"
-        own, theirs = self._graph, other._graph
-        if not set(theirs.pairs(theirs.moves)) <= set(own.pairs(own.moves)):
-            return "transitions"
-        return None if set(theirs.pairs(theirs.errors)) <= set(own.pairs(own.errors)) else "misclassification"
+        samples = (self._sample, other._sample) if self._tables and other._tables else None
+        return nesting.lacks(self._structure, other._structure, samples)
 
     def _endog_exog(self) -> tuple[Floats, Floats]:
         rows, own = self._sample, self._structure
@@ -272,10 +283,20 @@ class PanelMarkov(FollowUpModel[PanelMarkovResults]):
         return labels[rows.record[rows.ends]], part.design.matrix(rows.table.take(rows.ends - 1))
 
 
+def _followed_until(given: Any) -> str | float | None:
+    if given is None or isinstance(given, str):
+        return given
+    if isinstance(given, bool) or not isinstance(given, Real) or not np.isfinite(float(given)):
+        raise TypeError("followed_until must be 'last_row', the name of a column, or one finite time.")
+    return float(given)
+
+
 def _check_combination(options: Mapping[str, Any]) -> None:
     """Refuse options that would have no effect."""
     errors = any(options["misclassification"].values())
+    traced = options["exact_states"] or options["unscheduled"] or options["exact_times"] is True
     for option, given, needs, present in (
+        ("followed_until", options["followed_until"] not in (None, tracing.LAST_ROW), "exact_states", traced),
         ("visit_formula", split_formula(options["visit_formula"])[1] != "1", "unscheduled", options["unscheduled"]),
         ("error_formula", split_formula(options["error_formula"])[1] != "1", "misclassification", errors),
         ("true_state", options["true_state"] is not None, "misclassification", errors),

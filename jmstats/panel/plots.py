@@ -17,7 +17,7 @@ _RADIUS = 0.17
 
 
 def prevalence(table: pd.DataFrame, time: str, ax: "Axes | None") -> "Figure":
-    """Draw recorded percentages as points and expected ones as lines."""
+    """Draw observed percentages as points and expected ones as lines."""
     figure, axes = canvas(ax)
     for i, state in enumerate(table.index.unique("state")):
         own = table.xs(state, level="state")
@@ -55,7 +55,16 @@ def states(graph: Graph, rates: Floats, caption: str, ax: "Axes | None") -> "Fig
         share = 0.5 if np.hypot(*along) < 1.05 else 0.33
         x, y = place[a] + share * along + 2 * share * (1 - share) * bend * np.array([-along[1], along[0]])
         backing: dict[str, Any] = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
-        axes.text(x, y, f"{rate:#.3g}", ha="center", va="center", fontsize=9, bbox=backing, zorder=5)
+        axes.text(
+            x,
+            y,
+            "?" if np.isnan(rate) else f"{rate:#.3g}",
+            ha="center",
+            va="center",
+            fontsize=9,
+            bbox=backing,
+            zorder=5,
+        )
     low, high = place.min(axis=0) - 2 * _RADIUS, place.max(axis=0) + 2 * _RADIUS
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     axes.set_title(literal(caption), fontsize=9, color="0.3")

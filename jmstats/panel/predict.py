@@ -1,34 +1,42 @@
 """Profiles of covariates, and the probability of each state over time for new or observed subjects."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..intake.errors import DataError, check_choice, few, no_such_column
-from ..intake.expressions import split_formula
+from ..intake.errors import DataError, check_choice, few
+from ..intake.profiles import is_profile, refuse_changing, refuse_unknown_names, set_for_all
+from ..intake.syntax import split_formula
 from ..intake.table import Table, as_frame
 from ..numerics.arrays import Floats, Ints, Mask, sum_by
+from . import landmarks, sample
 from .graph import Graph, listed
 from .quantities import advance
-from .sample import records
+from .sample import Sample
+from .tracing import LAST_ROW, tracing_column
 
 if TYPE_CHECKING:
     from .model import PanelMarkov
 
 Function = Callable[[Floats], Floats]
+_ROW = " row"
 
 
 @dataclass(frozen=True)
 class Subjects:
-    """Stacked covariates, and a function of the parameters that gives each one's distribution over the states."""
+    """Stacked covariates, and a function of the parameters that gives each one's distribution over the states.
+
+    That distribution holds at the time `start`, which is one for all or one for each.
+    """
 
     stack: Floats
     shares: Function
     index: pd.Index
+    start: Floats | float
 
 
 def stack_new(model: "PanelMarkov", new: pd.DataFrame, role: str) -> Floats:
@@ -36,7 +44,7 @@ def stack_new(model: "PanelMarkov", new: pd.DataFrame, role: str) -> Floats:
     structure = model._structure
     names = structure.columns(role)
     labels = {name for part in structure.parts for name in part.design.label_columns}
-    return structure.stack(Table.read(new, names, labels).complete(names, "raise"), role)
+    return structure.stack(Table.read(new, names, labels).complete(model._scope.required(names), "raise"), role)
 
 
 def profile(model: "PanelMarkov", covariates: Any, role: str) -> tuple[Floats, str]:
@@ -47,6 +55,7 @@ def profile(model: "PanelMarkov", covariates: Any, role: str) -> tuple[Floats, s
     frame = as_frame(covariates)
     if len(frame) != 1:
         raise ValueError(f"covariates must be one profile, such as a dict, not {len(frame)} rows. Use predict.")
+    refuse_unknown_names(frame.columns, structure.columns("move", "visit", "error"), [model._options["groups"]])
     return stack_new(model, frame, role), ""
 
 
@@ -64,29 +73,51 @@ def known(graph: Graph, state: Any, count: int) -> Function:
     return lambda params: np.repeat(mask[:, None], count, axis=1).astype(float)
 
 
-def observed(model: "PanelMarkov", state: Any = None, fixed: Any = None) -> tuple[Subjects, Ints]:
-    """Describe the subjects that have a gap by their first rows, perhaps with a state or some covariates set."""
-    sample, structure = model._sample, model._structure
-    rows = np.flatnonzero(sample.first & ~sample.last)
-    table, index = sample.table.take(rows, structure.columns("move")), sample.ids[sample.subject[rows]]
-    if fixed is None:
-        stack = structure.stack(table, "move")
+def fitted_subjects(model: "PanelMarkov", landmark: float | None, state: Any, option: str) -> tuple[Subjects, Ints]:
+    """Describe the fitted subjects who are at risk at a landmark, and return their latest rows.
+
+    Each is in `state`, or else as its own rows up to the landmark say. `option` is the landmark's name.
+    """
+    rows, start = model._sample, model._structure.start if landmark is None else landmark
+    if landmark is None and np.ptp(rows.time[rows.first]) > 0:
+        raise ValueError(
+            f"The subjects enter at different times, so say with {option}= when the forecast begins. It is for "
+            "those who are at risk then."
+        )
+    at = np.full(len(rows.ids), float(start))
+    has_gap = ~rows.last[rows.first]
+    return _at_landmark(model, rows, at, landmarks.followed_to(rows, at) & has_gap, state)
+
+
+def _at_landmark(model: "PanelMarkov", rows: Sample, at: Floats, followed: Mask, state: Any) -> tuple[Subjects, Ints]:
+    structure, (latest, alive) = model._structure, landmarks.latest_rows(rows, at)
+    if not (at_risk := alive & followed).any():
+        raise DataError(
+            "Nobody is at risk at the landmark: each subject enters later, is absorbed by then, or has its follow-up "
+            "closed before it. To predict from any time, give covariates and a state."
+        )
+    latest, at, names = latest[at_risk], at[at_risk], structure.columns("move")
+    table = landmarks.covariates_at(rows, latest, names).complete(model._scope.required(names), "raise")
+    if state is None:
+        shares = landmarks.filtered(rows, structure, latest, at, model._options["exact_times"] is True)
     else:
-        given = as_frame(fixed)
-        if len(given) != 1:
-            raise ValueError("covariates must give one value for each column that is to be set.")
-        if unknown := [name for name in given.columns if name not in structure.columns("move")]:
-            raise no_such_column(unknown[0], structure.columns("move"))
-        stack = stack_new(model, table.frame().assign(**given.to_dict("records")[0]), "move")
-    if state is not None:
-        return Subjects(stack, known(structure.graph, state, len(rows)), index), rows
+        shares = known(structure.graph, state, len(latest))
+    return Subjects(structure.stack(table, "move"), shares, rows.ids[at_risk], at), latest
 
-    def shares(params: Floats) -> Floats:
-        out = sample.possible[:, rows].astype(float)
-        out[:, sample.opening[rows]] = first_states(model, params, rows[sample.opening[rows]])
-        return out
 
-    return Subjects(stack, shares, index), rows
+def standardised(model: "PanelMarkov", start: float | None, state: Any, covariates: Any) -> Subjects:
+    """Describe the sample with some covariates set: all of it in one `state`, or those at risk in their own."""
+    rows, structure, names = model._sample, model._structure, model._structure.columns("move")
+    if state is None:
+        subjects, chosen = fitted_subjects(model, start, None, "start")
+        shares, begin = subjects.shares, float(np.max(subjects.start))
+    else:
+        chosen = np.flatnonzero(rows.first & ~rows.last)
+        shares, begin = known(structure.graph, state, len(chosen)), structure.start if start is None else start
+    held = set_for_all(covariates, names, len(chosen))
+    refuse_changing(rows.table.take(rows.ends - 1, names).changing(names), held)
+    stack = structure.stack(landmarks.covariates_at(rows, chosen, names).assign(held), "move")
+    return _pooled(Subjects(stack, shares, rows.ids[rows.subject[chosen]], begin), rows.row_weights[chosen])
 
 
 def first_states(model: "PanelMarkov", params: Floats, rows: Ints) -> Floats:
@@ -96,42 +127,69 @@ def first_states(model: "PanelMarkov", params: Floats, rows: Ints) -> Floats:
     return structure.first_state(logits, sample.possible[:, rows] | sample.noisy[rows])
 
 
-def read_new(model: "PanelMarkov", new: Any, state: Any) -> Subjects:
-    """Describe new subjects, one to a row, whose state is given once or in the formula's column."""
-    frame, graph, formula = as_frame(new), model._graph, model._options["formula"]
+def read_new(model: "PanelMarkov", new: Any, landmark: float | None, state: Any) -> Subjects:
+    """Describe new subjects by their histories or, with no times or with one `state` for all, one to a row."""
+    frame, graph, options, structure = as_frame(new), model._graph, model._options, model._structure
     if len(frame) == 0:
         raise DataError("The new data have no rows.")
-    stack = stack_new(model, frame, "move")
+    names = model._scope.used([split_formula(options["formula"])[0]])
+    if is_profile(new):
+        flags = [options[key] for key in ("time", *sample.FLAGS) if not isinstance(options[key], bool | None)]
+        known_names = [*structure.columns("move", "visit", "error"), *names, *flags]
+        refuse_unknown_names(frame.columns, known_names, [options["groups"]])
+    start = structure.start if landmark is None else landmark
     if state is not None:
-        return Subjects(stack, known(graph, state, len(frame)), frame.index)
-    names = model._scope.used([split_formula(formula)[0]])
+        return Subjects(stack_new(model, frame, "move"), known(graph, state, len(frame)), frame.index, start)
     if absent := [name for name in names if name not in frame.columns]:
         raise DataError(f"The new data have no column {absent[0]!r}. Add the state at the landmark, or pass state=.")
-    table = Table.read(frame, names, names).complete(names, "raise")
-    record = records(table, formula, model._scope, graph)
-    table.refuse((record < 0) | (record >= graph.size), "The state is censored", "Give the state at the landmark.")
-    return Subjects(stack, lambda params: np.eye(graph.size)[:, record], frame.index)
+    if options["time"] in frame.columns:
+        return _read_histories(model, frame, landmark)
+    table = Table.read(frame, names, names, declared=dict.fromkeys(names, graph.labels)).complete(names, "raise")
+    record = sample.records(table, options["formula"], model._scope, graph)
+    remedy = f"Give the state at the landmark, or the subject's history with {options['time']!r}."
+    table.refuse((record < 0) | (record >= graph.size), "The state is censored", remedy)
+    return Subjects(stack_new(model, frame, "move"), lambda params: np.eye(graph.size)[:, record], frame.index, start)
 
 
-def start_time(model: "PanelMarkov", given: float | None, own_states: bool, option: str) -> float:
-    """Return when a forecast starts: at 0 by default, unless it is from states that were first seen later."""
-    if given is None and own_states and model._sample.time[model._sample.first].any():
-        raise ValueError(
-            f"The subjects' first rows are not all at time 0, so say with {option}= when they are taken to be in "
-            f"their first states. With {option}=0 and no knots, times count from each subject's first row."
-        )
-    return 0.0 if given is None else given
+def _read_histories(model: "PanelMarkov", frame: pd.DataFrame, landmark: float | None) -> Subjects:
+    structure, graph, own = model._structure, model._graph, model._options
+    options = own | {"weights": None, "missing": "raise"}
+    # A number closes the fitted study's follow-up, and says nothing of new subjects.
+    if tracing_column(own["followed_until"]) not in frame.columns:
+        options["followed_until"] = LAST_ROW
+    if by_row := own["groups"] not in frame.columns:
+        if frame[own["time"]].nunique() > 1:
+            raise DataError(f"The new rows have different times and no {own['groups']!r}. Say whose each row is.")
+        frame, options["groups"] = frame.assign(**{_ROW: np.arange(len(frame))}), _ROW
+    table = sample.read(frame, options, model._scope, graph)
+    visited = np.isin(np.arange(graph.size), structure.visited)
+    rows = sample.select_histories(table, options, model._scope, graph, visited)
+    if lost := table.without_empty_rows().subjects[1].difference(rows.ids).tolist():
+        raise DataError(f"Covariates are missing for the subjects {few(lost)}. Fill them in.")
+    rows.table.refuse(
+        rows.opening & ~((structure.prior > 0) @ rows.possible),
+        "A first row's true state is not known, and the model has no probabilities for it,",
+        "Start each history with a state that is known" + ", marked as a true state." * bool(graph.confused.any()),
+    )
+    last = np.flatnonzero(rows.last)
+    at = rows.time[last - rows.added[last]] if landmark is None else np.full(len(last), float(landmark))
+    # A history may just stop before the landmark, but a closing row says that follow-up did.
+    says_only_alive = (rows.record[last] >= graph.size) & (graph.sets | rows.final).all(axis=1)[rows.record[last]]
+    subjects = _at_landmark(
+        model, rows, at, landmarks.followed_to(rows, at) | ~(says_only_alive | rows.ended[last]), None
+    )[0]
+    return replace(subjects, index=frame.index[subjects.index]) if by_row else subjects
 
 
 def check_times(times: ArrayLike | None, start: float) -> Floats:
     """Read the times of a forecast."""
     at = np.atleast_1d(np.asarray([] if times is None else times, float))
-    if at.ndim != 1 or len(at) == 0 or not np.isfinite([*at, start]).all() or (at < start).any():
+    if at.ndim != 1 or len(at) == 0 or not np.isfinite([*at, start]).all() or (at < start - 1e-9 * abs(start)).any():
         raise ValueError(f"times must be a list of finite times, none before the start at {start:g}.")
     return at
 
 
-def forecast(model: "PanelMarkov", subjects: Subjects, start: Floats | float, times: Floats) -> Function:
+def forecast(model: "PanelMarkov", subjects: Subjects, times: Floats) -> Function:
     """Return the function of the parameters that gives probabilities by subject, time and state."""
     structure = model._structure
     return lambda params: advance(
@@ -139,19 +197,19 @@ def forecast(model: "PanelMarkov", subjects: Subjects, start: Floats | float, ti
         structure.knots,
         structure.piece_rates(params, subjects.stack),
         subjects.shares(params),
-        start,
+        subjects.start,
         times,
     )
 
 
-def pooled(subjects: Subjects, weights: Floats) -> Subjects:
+def _pooled(subjects: Subjects, weights: Floats) -> Subjects:
     """Merge subjects with the same covariates, giving each kind its share of the whole."""
     _, one, kind = np.unique(subjects.stack, axis=1, return_index=True, return_inverse=True)
 
     def shares(params: Floats) -> Floats:
         return sum_by(kind.ravel(), (subjects.shares(params) * weights / weights.sum()).T, len(one)).T
 
-    return Subjects(subjects.stack[:, one], shares, subjects.index[one])
+    return Subjects(subjects.stack[:, one], shares, subjects.index[one], subjects.start)
 
 
 def prediction(
@@ -159,10 +217,14 @@ def prediction(
 ) -> tuple[Function, pd.Index, pd.Index]:
     """Return a function of the parameters, and the labels of the rows and the columns of its value."""
     check_choice("which", which, ("survival", "occupancy", "cumulative_incidence"))
-    landmark = start_time(model, landmark, new is None and state is None, "landmark")
-    graph, at = model._graph, check_times(times, landmark)
-    subjects = observed(model, state)[0] if new is None else read_new(model, new, state)
-    function, columns = forecast(model, subjects, landmark, at), pd.Index(at, name="time")
+    if landmark is not None and (np.ndim(landmark) or not np.isfinite(landmark)):
+        raise ValueError(f"landmark must be one finite time, not {landmark!r}.")
+    if new is None:
+        subjects = fitted_subjects(model, landmark, state, "landmark")[0]
+    else:
+        subjects = read_new(model, new, landmark, state)
+    graph, at = model._graph, check_times(times, float(np.max(subjects.start)))
+    function, columns = forecast(model, subjects, at), pd.Index(at, name="time")
     if which != "occupancy" and not graph.absorbing.any():
         raise ValueError(f"With no absorbing state there is no {which}. Use which='occupancy'.")
     if which == "survival":

@@ -41,21 +41,23 @@ class PanelMarkovResults(DerivedQuantities):
         landmark: float | None = None,
         state: Any = None,
     ) -> pd.DataFrame:
-        """Forecast from a known state, with the covariates held as they are.
+        """Forecast from a landmark, given each subject's rows up to it, with the covariates held as they are then.
 
         Parameters
         ----------
         new : DataFrame, optional
-            A row for each subject, with the covariates and, unless `state` is given, the state at the landmark. By
-            default the first rows of the fitted subjects that have a gap, labelled by id.
+            New subjects' rows, with ids, times, states and covariates; or, with no times, a row for each subject
+            with its covariates and its true state at the landmark. By default the fitted subjects. Subjects who are
+            not at risk at the landmark are left out: they enter later, are absorbed, or have a closing row before it.
         which : {"survival", "occupancy", "cumulative_incidence"}
             The probability of being in no absorbing state, in each state, or in each absorbing state.
         times : array_like
+            On the clock of the fit, not counted from the landmark.
         landmark : float, optional
-            The time at which the subjects are alive in that state. By default 0; it must be given for the fitted
-            subjects' own states if those were first seen later.
+            A row at the landmark counts. By default it is each new subject's last row, or else the data's first
+            time; it must be given for the fitted subjects if they enter at different times.
         state : label, optional
-            One state for all.
+            One state for all at the landmark. Each row of `new` is then a subject.
 
         Returns
         -------
@@ -63,7 +65,7 @@ class PanelMarkovResults(DerivedQuantities):
             A row for each subject, and a column for each time, or for each state and time.
         """
         function, rows, columns = predict.prediction(self.model, new, which, times, landmark, state)
-        return pd.DataFrame(function(self._fit.params), rows, columns)
+        return pd.DataFrame(self._value(function), rows, columns)
 
     def get_prediction(
         self,
@@ -112,7 +114,7 @@ class PanelMarkovResults(DerivedQuantities):
         -------
         DataFrame
             In the order of the data, with a column for each move and their ``total``. A move at a row's exact time
-            was seen, and is not counted.
+            was seen, and is not counted. The time up to ``followed_until`` counts with a subject's last row.
         """
         return histories.unseen_moves(self.model, self._fit.params)
 
@@ -124,7 +126,7 @@ class PanelMarkovResults(DerivedQuantities):
         kind : {"pearson", "martingale"}
             The recorded state's position among the states, less its mean, over its standard deviation, given that
             the subject was not absorbed; or the number of absorptions and other exactly timed events in the row's
-            gap, less the number expected.
+            gap, less the number expected. The time up to ``followed_until`` counts with a subject's last row.
 
         Returns
         -------
@@ -132,7 +134,8 @@ class PanelMarkovResults(DerivedQuantities):
             In the order of the data, and NaN where a row has none.
         """
         check_choice("kind", kind, ("pearson", "martingale"))
-        return checks.residuals(self.model, self._fit.params, kind)
+        sample, values = self.model._sample, checks.residuals(self.model, self._fit.params, kind)
+        return sample.in_callers_order(sample.with_added_rows(values) if kind == "martingale" else values, kind)
 
     def gof(self, by: Any = None) -> Report:
         """Check the fit.
@@ -151,10 +154,11 @@ class PanelMarkovResults(DerivedQuantities):
         return self._for_independent_subjects(checks.gof(self.model, self._fit.params, by))
 
     def prevalence(self, times: ArrayLike | None = None) -> pd.DataFrame:
-        """Return the ``observed`` and ``expected`` percentage of subjects in each state at some times.
+        """Return the ``observed`` and ``expected`` percentage of subjects in each true state at some times.
 
-        Observed states are carried forward from the latest visit, and so lag a little; expected ones are forecast
-        from each subject's first row. The comparison is descriptive.
+        Observed is given all of a subject's records: where they do not show the state, between visits and after
+        the last, the fit fills it in. Expected is forecast from each subject's first row. Under the model the two
+        agree for any schedule of visits. The comparison is descriptive.
         """
         return prevalence(self.model, self._fit.params, times, 10)
 
@@ -166,18 +170,18 @@ class PanelMarkovResults(DerivedQuantities):
         """Draw the observed and expected `prevalence` of each state over time, and return the figure."""
         return plots.prevalence(prevalence(self.model, self._fit.params, times, 30), self.model._options["time"], ax)
 
-    def plot_states(self, covariates: Any = None, *, start: float = 0.0, ax: "Axes | None" = None) -> "Figure":
+    def plot_states(self, covariates: Any = None, *, start: float | None = None, ax: "Axes | None" = None) -> "Figure":
         """Draw the states and moves with the intensities of `qmatrix`, and return the figure."""
         graph, note = self.model._graph, predict.profile(self.model, covariates, "move")[1]
         knots = self.model._structure.knots
-        when = f"time {group_labels(knots)[np.searchsorted(knots, start, 'right')]}" * bool(len(knots))
+        when = f"time {group_labels(knots)[np.searchsorted(knots, self._start(start), 'right')]}" * bool(len(knots))
         caption = ", ".join(filter(None, ["Intensities", when, note]))
         return plots.states(graph, self.qmatrix(covariates, start=start).to_numpy()[graph.moves], caption, ax)
 
     def plot_residuals(self, kind: str = "pearson", *, ax: "Axes | None" = None) -> "Figure":
         """Draw the `residuals` against the time at which their gaps start, and return the figure."""
-        sample = self.model._sample
-        values = self.residuals(kind).to_numpy()[sample.table.position]
+        check_choice("kind", kind, ("pearson", "martingale"))
+        sample, values = self.model._sample, checks.residuals(self.model, self._fit.params, kind)
         rows = np.flatnonzero(~np.isnan(values))
         if len(rows) == 0:
             raise NotAvailableError(f"No row has a {kind} residual.")
@@ -188,7 +192,7 @@ class PanelMarkovResults(DerivedQuantities):
         return "Hazard ratio", self._effects("move")
 
     def _shortcut_fits(self) -> dict[str, pd.DataFrame]:
-        return shortcut_fits(self.model)
+        return shortcut_fits(self.model, self._covariance)
 
     def _parts(self, alpha: float) -> dict[str, pd.DataFrame]:
         structure, graph = self.model._structure, self.model._graph

@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..intake.columns import clean, is_missing
+from ..intake.columns import as_numbers, clean, is_missing
 from ..intake.errors import DataError, few
-from ..intake.expressions import Scope, factor_codes, split_formula
+from ..intake.expressions import Scope
+from ..intake.gaps import gap_length_findings, refuse_gap_lengths
+from ..intake.syntax import factor_codes, split_formula
 from ..intake.table import Table, factorize
-from ..numerics.arrays import Floats, Ints, Mask, order_by, run_starts, same_time
+from ..numerics.arrays import Floats, Ints, Mask, expand, order_by, run_starts, same_time
+from . import tracing
 from .graph import Graph
 
 FLAGS = ("exact_times", "true_state", "unscheduled")
 # Working columns travel with the table's rows, under names that no formula can read.
-_RECORD, _TIME, _WEIGHT = " record", " time", " weight"
+_RECORD, _TIME, _WEIGHT, _ADDED = " record", " time", " weight", " added"
 _HIDDEN = "Leaving such a row out would hide a move or a visit. Fill it in, or drop the whole subject."
 
 
@@ -28,7 +31,8 @@ class Sample:
     `record` numbers each row's label. In the gap that ends at a row, the state was `held` throughout, or was free
     to move; the row is a `jump` if a move happened at its very time. A `noisy` record may be wrong. `possible`
     marks the true states (first axis) that a row and those before it allow. `visited` marks the states that have
-    a rate of unscheduled visits, and `final` those at which follow-up ends.
+    a rate of unscheduled visits, and `final` those at which follow-up ends. An `added` row is not in the caller's
+    data: it closes follow-up, and copies the columns and the position of the row before it.
     """
 
     table: Table
@@ -41,6 +45,7 @@ class Sample:
     jump: Mask
     unscheduled: Mask
     noisy: Mask
+    added: Mask
     possible: Mask
     visited: Mask
     final: Mask
@@ -71,6 +76,22 @@ class Sample:
         return self.first & (self.noisy | (self.record >= len(self.possible)))
 
     @cached_property
+    def ended(self) -> Mask:
+        """Rows in a state at which follow-up ends."""
+        return ~(~self.final @ self.possible)
+
+    def in_callers_order(self, values: Floats, name: str | None = None) -> pd.Series:
+        """Label a value for each of the caller's rows, with NaN for those that were left out."""
+        return self.table.take(~self.added, []).in_callers_order(values[~self.added], name)
+
+    def with_added_rows(self, counts: Floats) -> Floats:
+        """Count what happened in each added row's gap with the row before it. Rows are on the last axis."""
+        total = counts.copy()
+        before = np.flatnonzero(self.added) - 1
+        total[..., before] = np.nan_to_num(counts[..., before]) + counts[..., before + 1]
+        return total
+
+    @cached_property
     def latest(self) -> Ints:
         """The subject's latest record that names one state, or its first record."""
         named = self.first | (self.record < len(self.possible))
@@ -96,8 +117,10 @@ def read(frame: pd.DataFrame, options: Mapping[str, Any], scope: Scope, graph: G
     state = scope.used([split_formula(options["formula"])[0]])
     codes = [code for part in covariate_codes(options, graph) for code in part]
     flags = [options[flag] for flag in FLAGS if not isinstance(options[flag], bool)]
-    names = [options["time"], *state, *scope.used(codes), *flags, options["weights"]]
-    return Table.read(frame, names, {*state, *scope.labels(codes)}, options["groups"])
+    traced = tracing.tracing_column(options["followed_until"])
+    names = [options["time"], *state, *scope.used(codes), *flags, options["weights"], traced]
+    declared = {scope.column(split_formula(options["formula"])[0]): graph.labels}
+    return Table.read(frame, names, {*state, *scope.labels(codes)}, options["groups"], declared)
 
 
 def records(table: Table, formula: str, scope: Scope, graph: Graph) -> Ints:
@@ -105,7 +128,9 @@ def records(table: Table, formula: str, scope: Scope, graph: Graph) -> Ints:
     code = split_formula(formula)[0]
     present = ~_absent(table, scope.used([code]))
     values = scope.evaluate(code, table if present.all() else table.take(present))
-    codes, found = factorize(values if scope.column(code) is not None else clean(pd.Series(values), code, True))
+    codes, found = factorize(
+        values if scope.column(code) is not None else clean(pd.Series(values), code, True, graph.labels)
+    )
     known, record = graph.codes(found), np.full(len(table), -1)
     record[present] = np.r_[known, -1][codes]
     present[present] = codes >= 0
@@ -118,7 +143,36 @@ def records(table: Table, formula: str, scope: Scope, graph: Graph) -> Ints:
 
 
 def select(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph) -> Sample:
-    """Drop, order and check the rows."""
+    """Drop, order and check the rows of a study."""
+    table = _dated(table, options, scope, graph)
+    refuse_gap_lengths(table, options["time"])
+    try:
+        sample = _checked(table, options, scope, graph, None)
+    except DataError as error:
+        # Sorting by gap lengths shuffles a subject's states, which then seem impossible.
+        if findings := gap_length_findings(table, options["time"]):
+            raise DataError(f"{findings[0]} As it stands: {error}") from None
+        raise
+    living = sample.last & (graph.sets @ ~graph.absorbing)[sample.record]
+    sample.table.refuse(
+        living & sample.unscheduled & (options["followed_until"] in (None, tracing.LAST_ROW)),
+        "Follow-up ends at an unscheduled visit",
+        "The time without further visits is information too. Give the end of each survivor's follow-up, with "
+        "followed_until='column' or with a closing row that is not unscheduled and has a label from censored_states.",
+    )
+    if options["followed_until"] is None and (sample.jump & ~sample.held).any():
+        survivors, visits = sample.last & ~sample.ended & ~sample.held, ~sample.first & ~sample.last
+        tracing.refuse_unstated(sample.row_weights, sample.record >= graph.size, survivors, visits, options["time"])
+    return sample
+
+
+def select_histories(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph, visited: Mask) -> Sample:
+    """Order and check the rows of new subjects, for a model whose states with a rate of visits are `visited`."""
+    return _checked(_dated(table, options, scope, graph), options, scope, graph, visited)
+
+
+def _dated(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph) -> Table:
+    """Drop the rows that have no time or no weight."""
     time, missing = options["time"], options["missing"]
     table = table.without_empty_rows()
     _ = table.subjects  # a missing id is refused: merged cells of a spreadsheet would otherwise lose most rows
@@ -131,22 +185,29 @@ def select(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph)
     table, weights = table.weighted(options["weights"], missing)
     if len(table) == 0:
         raise DataError("No rows are left: they are all empty, or of weight 0.")
-    table.refuse_gap_lengths(time)
-    subject, times = table.subjects[0], table.numbers(time)
-    order = order_by(subject, times)
-    working = {_RECORD: records(table, options["formula"], scope, graph), _TIME: times, _WEIGHT: weights}
-    table = table.assign(working).take(order)
+    return table.assign({_WEIGHT: weights})
 
-    record, came = table.columns[_RECORD], _flag(table, options["unscheduled"])
-    visited = ~graph.absorbing & (options["unscheduled"] is not None)
-    visited[record[came & (record >= 0) & (record < graph.size)]] = True
-    visited &= ~graph.exact
+
+def _checked(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph, visited: Mask | None) -> Sample:
+    """Order the rows, close follow-up, and read what each row says about the true state."""
+    subject, times = table.subjects[0], table.numbers(options["time"])
+    working = {_RECORD: records(table, options["formula"], scope, graph), _TIME: times}
+    table = table.assign(working).take(order_by(subject, times))
+
+    if visited is None:
+        record, came = table.columns[_RECORD], _flag(table, options["unscheduled"])
+        visited = ~graph.absorbing & (options["unscheduled"] is not None)
+        visited[record[came & (record >= 0) & (record < graph.size)]] = True
+        visited &= ~graph.exact
     final = graph.absorbing & graph.certain & ~visited
-    table = _without_repeats(_complete(table, options, scope, graph, final), options, graph, final)
+    table = _complete(_closed(table, options, graph, final), options, scope, graph, final)
+    table = _without_repeats(table, options, graph, final)
+    # A closing row alone is what is left of a subject whose own rows were all dropped.
+    if (alone := table.columns[_ADDED] & _first(table)).any():
+        table = table.take(~alone)
 
     (subject, ids), record = table.subjects, table.columns[_RECORD].copy()
-    first = run_starts(subject)
-    sets = np.vstack([graph.sets[:-1], ~final])
+    first, sets = run_starts(subject), graph.sets
     died, ended = ~(sets @ ~graph.exact)[record], ~(sets @ ~final)[record]
     for flag, needed in zip(FLAGS, (~first & ~died, ~ended, ~first & ~ended)):
         if not isinstance(name := options[flag], bool | None):
@@ -162,19 +223,13 @@ def select(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph)
     )
     jump = ~first & (died | (held & moved))
     came = _flag(table, options["unscheduled"]) & ~first & ~jump
-    table.refuse(
-        came & np.roll(first, -1) & (sets @ ~graph.absorbing)[record],
-        "Follow-up ends at an unscheduled visit",
-        "The time without further visits is information too. Give each survivor a closing row at the end of "
-        "follow-up, not unscheduled, with a label from censored_states if the state was not seen.",
-    )
     noisy = (record < graph.size) & ~ended & ~_flag(table, options["true_state"]) & graph.confused.any()
     possible = sets.T.take(record, axis=1)
     possible[:, noisy] |= graph.confused[:, record[noisy]]
     possible[:, came] &= visited[:, None]
     sample = Sample(
         table, ids, table.columns[_WEIGHT][first], subject, table.columns[_TIME], record,
-        held, jump, came, noisy, possible, visited, final,
+        held, jump, came, noisy, table.columns[_ADDED], possible, visited, final,
     )  # fmt: skip
     if options["initial"] is not None:
         possible[:, sample.opening] &= fixed_initial(options["initial"], graph)[:, None] > 0
@@ -216,6 +271,22 @@ def _first(table: Table) -> Mask:
     return run_starts(ids.codes if isinstance(ids, pd.Categorical) else ids)
 
 
+def _closed(table: Table, options: Mapping[str, Any], graph: Graph, final: Mask) -> Table:
+    """Add a row for each survivor at the end of tracing, in any state that is not exactly timed."""
+    record, time, subject = table.columns[_RECORD], table.columns[_TIME], table.subjects[0]
+    ended = np.isin(subject, subject[(record >= 0) & ~(graph.sets @ ~final)[record]])
+    closing = tracing.closing_times(table, options["followed_until"], time, np.roll(_first(table), -1), ended)
+    if np.isnan(closing).all():
+        return table.assign({_ADDED: np.zeros(len(table), bool)})
+    rows, rank = expand(1 + ~np.isnan(closing))
+    table, added = table.take(rows), rank > 0
+    columns = {_RECORD: np.where(added, len(graph.labels), record[rows]), _ADDED: added}
+    columns[_TIME] = np.where(added, closing[rows], time[rows])
+    for name in (options[flag] for flag in FLAGS if not isinstance(options[flag], bool | None)):
+        columns[name] = np.where(added, 0.0, as_numbers(table.columns[name], name))
+    return table.assign(columns)
+
+
 def _complete(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph, final: Mask) -> Table:
     """Drop the rows that lack something which the likelihood needs of them."""
 
@@ -238,7 +309,7 @@ def _complete(table: Table, options: Mapping[str, Any], scope: Scope, graph: Gra
         remedy = "The time without visits before it counts. If the subject was alive, use a label from censored_states."
         table.refuse((table.columns[_RECORD] < 0) & np.roll(_first(table), -1), "The closing row has no state", remedy)
     table = lacking(table, table.columns[_RECORD] < 0, split_formula(options["formula"])[0])
-    gap, own = (scope.used(codes) for codes in covariate_codes(options, graph))
+    gap, own = (scope.required(scope.used(codes)) for codes in covariate_codes(options, graph))
     living = graph.sets @ ~final
     for name in own:
         record = table.columns[_RECORD]
@@ -253,7 +324,8 @@ def _complete(table: Table, options: Mapping[str, Any], scope: Scope, graph: Gra
             table = lacking(table, absent & needed, name)
             # A last row was spared for the sake of the gap before it, which may now be gone.
             first = _first(table)
-            table = table.drop(_absent(table, [name]) & first & np.roll(first, -1), f"missing {name}")
+            alone = first & np.roll(first, -1) & ~table.columns[_ADDED]
+            table = table.drop(_absent(table, [name]) & alone, f"missing {name}")
     return table
 
 
@@ -271,7 +343,7 @@ def _without_repeats(table: Table, options: Mapping[str, Any], graph: Graph, fin
             f"A subject has two states at one time of {options['time']!r}",
             "Keep one, or give each its own time; a death on the day of a visit comes a little after it.",
         )
-        for name in (name for name in table.columns if name not in (_RECORD, _TIME, _WEIGHT, options["time"])):
+        for name in (name for name in table.columns if name not in (_RECORD, _TIME, _WEIGHT, _ADDED, options["time"])):
             codes = factorize(table.columns[name])[0]
             differs = (record == record[lead]) & (codes != codes[lead])
             table.refuse(differs, f"Column {name!r} differs between two rows of a subject at one time", "Keep one.")

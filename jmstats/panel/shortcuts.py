@@ -2,38 +2,38 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from ..base.covariance import Covariance
 from ..base.records import Recipe
-from ..intake.errors import DataError
-from ..intake.expressions import split_formula
+from ..base.resampling import shortcut_fit
+from ..base.search import Search
+from ..intake.syntax import split_formula
 from ..numerics.arrays import Floats, Ints, Mask, run_starts, sum_by
 from .starts import pair_sums
 from .structure import CONSTANT, INTERCEPT
+from .tracing import LAST_ROW
 
 if TYPE_CHECKING:
     from .model import PanelMarkov
 
-_STATE, _TIME = "shortcut_state_", "shortcut_time_"
+_STATE, _TIME, _ALIVE = "shortcut_state_", "shortcut_time_", "shortcut_alive_"
 _NO_ERRORS: dict[str, Any] = {"misclassification": {}, "error_formula": CONSTANT, "true_state": None}
 _NO_VISITS: dict[str, Any] = {"unscheduled": None, "visit_formula": CONSTANT}
 
 
-def shortcut_fits(model: "PanelMarkov") -> dict[str, pd.DataFrame]:
-    """Fit each shortcut that applies. One that cannot be fitted has no estimates."""
-    fits = {}
-    for name, rows, record, time, options in _shortcuts(model):
-        fits[name] = pd.DataFrame(columns=["estimate", "se"], dtype=float)
-        try:
-            fit = _rebuilt(model, rows, record, time, options).fit(disp=False)
-        except DataError:
-            continue
-        if fit.converged:
-            fits[name] = fit.summary_frame()
-    return fits
+def shortcut_fits(model: "PanelMarkov", covariance: Covariance) -> dict[str, pd.DataFrame]:
+    """Fit each shortcut that applies, with the fit's kind of covariance."""
+
+    def estimate(rows: Ints, record: Ints, time: Floats, options: dict[str, Any]) -> Any:
+        other = _rebuilt(model, rows, record, time, options)
+        return other._estimate(None, Search(), covariance.of_subjects(model.ids.get_indexer(other.ids)))
+
+    return {name: shortcut_fit(partial(estimate, *changes)) for name, *changes in _shortcuts(model)}
 
 
 def _shortcuts(model: "PanelMarkov") -> Iterator[tuple[str, Ints, Ints, Floats, dict[str, Any]]]:
@@ -90,14 +90,17 @@ def _rebuilt(model: "PanelMarkov", rows: Ints, record: Ints, time: Floats, optio
     """Build the model on other records and times, with the designs and knots that it has learned."""
     graph, own, learned = model._graph, model._options, model._recipe.learned or {}
     table = model._sample.table.take(rows, model._tables["data"].columns)
-    states = pd.Categorical.from_codes(
-        np.where(record < len(graph.labels), record, -1), graph.index("", records=True)[:-1]
-    )
+    states = pd.Categorical.from_codes(record, pd.Index([*graph.labels, _ALIVE], tupleize_cols=False))
+    # The sample already has its closing rows, which need a label to be read again.
+    censored = own["censored_states"] | {
+        _ALIVE: [state for state, exact in zip(graph.states, graph.exact) if not exact]
+    }
     frame = table.assign({_STATE: states, _TIME: time}).frame()
     formula = f"{_STATE} ~ {split_formula(own['formula'])[1]}"
     designs = learned["designs"] | {"move": {CONSTANT: INTERCEPT} | learned["designs"]["move"]}
     scope = replace(model._scope, columns=model._scope.columns | {_STATE: _STATE})
     options = own | options | {"formula": formula, "time": _TIME, "missing": "drop"}
+    options |= {"censored_states": censored, "followed_until": LAST_ROW}
     learned = learned | {"designs": designs}
     if not options["misclassification"] and options["initial"] is None:
         opens = run_starts(model._sample.subject[rows]) & (record >= graph.size)

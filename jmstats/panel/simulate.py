@@ -8,13 +8,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..base.exceptions import NotAvailableError
-from ..intake.expressions import split_formula
 from ..intake.inverse import write_back
-from ..numerics.arrays import Floats, Ints, Mask, Timeline, order_by
+from ..intake.syntax import split_formula
+from ..numerics.arrays import Floats, Ints, Mask, Timeline, order_by, run_starts
 from ..numerics.survival import Censoring
 from .predict import first_states
 from .sample import Sample
 from .structure import Structure
+from .tracing import tracing_column
 
 if TYPE_CHECKING:
     from .model import PanelMarkov
@@ -39,7 +40,8 @@ def simulate(model: "PanelMarkov", params: Floats, rng: np.random.Generator, vis
     if sample.held.any() and graph.confused.any() and options["true_state"] is None:
         raise NotAvailableError("Exactly timed moves are simulated free of error. Mark them with true_state=.")
     copies = np.repeat(np.flatnonzero(sample.first), sample.weights.astype(int))
-    plan = _plan(sample, structure, copies, visits, rng)
+    until = options["followed_until"]
+    plan = _plan(sample, structure, copies, visits, until if isinstance(until, float) else None, rng)
     state, drawn = sample.record[copies], sample.opening[copies]
     state[drawn] = _choose(first_states(model, params, copies[drawn]), rng)
     planned, time, state, held, came, on_plan = _walk(sample, structure, params, plan, state, rng)
@@ -61,8 +63,16 @@ def simulate(model: "PanelMarkov", params: Floats, rng: np.random.Generator, vis
         record[noisy] = _choose(chances[state[noisy], :, np.arange(noisy.sum())].T, rng)
     censored = first & (sample.record[copies][subject] >= graph.size)
     record[censored] = sample.record[copies][subject[censored]]
+    closing, end = np.roll(first, -1) & ~first & on_plan, plan.time[np.roll(run_starts(plan.subject), -1)]
     if visits is None:
-        _close(sample, structure, record, np.roll(first, -1) & ~first & on_plan & ~sample.final[state], rng)
+        _close(sample, structure, record, closing & ~sample.final[state], rng)
+    # Where the model adds the closing rows, the end of tracing is no visit and has no row.
+    if visits is None and sample.added.any():
+        survivors = sample.last & ~sample.ended
+        share = np.average(sample.added[survivors], weights=sample.row_weights[survivors])
+        unseen = closing & (rng.random(len(time)) < share)
+    else:
+        unseen = closing & (time > np.max(np.inf if visits is None else visits))
 
     table = replace(sample.table.take(source, model._tables["data"].columns), position=np.arange(len(time)))
     table = replace(table, index=pd.RangeIndex(len(time)))
@@ -74,6 +84,8 @@ def simulate(model: "PanelMarkov", params: Floats, rng: np.random.Generator, vis
             columns[name] = sample.table.columns[name][borrowed]
     if len(copies) > len(sample.ids):
         columns |= {options["groups"]: subject + 1, options["weights"]: np.ones(len(time), int)}
+    if (traced := tracing_column(until)) is not None:
+        columns[traced] = end[subject]
     flags = {"exact_times": held, "unscheduled": came, "true_state": ~noisy}
     columns |= {options[flag]: values for flag, values in flags.items() if not isinstance(options[flag], bool | None)}
     labels = pd.Index(graph.labels, tupleize_cols=False)
@@ -81,7 +93,7 @@ def simulate(model: "PanelMarkov", params: Floats, rng: np.random.Generator, vis
     code = split_formula(options["formula"])[0]
     if model._scope.column(code) is None and not isinstance(states, np.ndarray):
         raise ValueError(f"Simulated states cannot be written back into {code!r}. Make the state a column of its own.")
-    return write_back(model._scope, table.assign(columns), {code: states}).frame()
+    return write_back(model._scope, table.assign(columns), {code: states}).frame()[~unseen].reset_index(drop=True)
 
 
 def _choose(weights: Floats, rng: np.random.Generator) -> Ints:
@@ -91,14 +103,23 @@ def _choose(weights: Floats, rng: np.random.Generator) -> Ints:
 
 
 def _plan(
-    sample: Sample, structure: Structure, copies: Ints, visits: ArrayLike | None, rng: np.random.Generator
+    sample: Sample,
+    structure: Structure,
+    copies: Ints,
+    visits: ArrayLike | None,
+    until: float | None,
+    rng: np.random.Generator,
 ) -> _Schedule:
+    """Plan the visits, and a last row at the end of tracing if that is one time, `until`, for all."""
     if visits is None:
-        subject, time = _draw_visits(sample, copies, rng)
+        subject, time = _draw_visits(sample, copies, until, rng)
     else:
         at = np.asarray(visits, float)
         if at.ndim != 1 or len(at) < 2 or not np.isfinite(at).all() or (np.diff(at) <= 0).any():
             raise ValueError("visits must be a list of at least two increasing times.")
+        if until is not None and at[-1] > until:
+            raise ValueError(f"visits must end by followed_until={until:g}.")
+        at = at if until is None else np.union1d(at, until)
         subject, time = np.repeat(np.arange(len(copies)), len(at)), np.tile(at, len(copies))
     # A last row may have no covariates, so the row before it is carried on.
     usable = np.flatnonzero(~sample.last | sample.first)
@@ -108,13 +129,13 @@ def _plan(
     return _Schedule(subject, time, source, watched)
 
 
-def _draw_visits(sample: Sample, copies: Ints, rng: np.random.Generator) -> tuple[Ints, Floats]:
+def _draw_visits(sample: Sample, copies: Ints, until: float | None, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """Draw a length of follow-up for each subject, and fill it with gaps between the sample's scheduled visits."""
     size, entry = len(sample.final), sample.time[copies]
     followed = sample.time[sample.last] - sample.time[sample.first]
     survived = ~sample.final @ sample.possible[:, sample.last]
     censoring = Censoring.estimate(followed, survived, sample.weights)
-    span = censoring.draw(np.full(len(copies), -1.0), followed.max(), rng)
+    span = censoring.draw(np.full(len(copies), -1.0), followed.max(), rng) if until is None else until - entry
     planned = np.flatnonzero(
         sample.first | ~(sample.jump | sample.unscheduled | (sample.last & (sample.record >= size)))
     )

@@ -1,7 +1,7 @@
 """Histories as steps of constant rates, gathered into blocks that fit in cache."""
 
 from dataclasses import dataclass, fields, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pandas as pd
@@ -131,16 +131,21 @@ def merge(steps: Steps, members: Ints) -> tuple[Ints, Ints]:
     """Find identical steps among some that stand alone. Return one of each kind, and the kind of every member."""
     # Differences of times that agree to twelve digits are the same length.
     mantissa, exponent = np.frexp(steps.length[members])
-    keys = [np.ldexp(np.round(mantissa * 2.0**40), exponent), *steps.design]
-    flags = steps.held + 2 * steps.jump + 4 * steps.unscheduled + 8 * steps.noisy
-    kind = (flags + 16 * (steps.start + 1 + 64 * steps.record.astype(int)))[members]
-    for i, key in enumerate(keys):
-        codes, distinct = pd.factorize(key[members] if i else key)
+    keys = [np.ldexp(np.round(mantissa * 2.0**40), exponent)]
+    # Two steps are alike only if every field is, but for those that say whose they are and when.
+    compared = [field.name for field in fields(steps) if field.name not in ("row", "subject", "time", "length")]
+    rows = (row[members] for name in compared for row in np.atleast_2d(getattr(steps, name)))
+    kind, count = np.zeros(len(members), np.int64), 1
+    for key in chain(keys, rows):
+        codes, distinct = (key, (False, True)) if key.dtype == bool else pd.factorize(key)
         if len(distinct) > 0.8 * len(members):
             return members, np.arange(len(members))
-        if len(distinct) > 1 or i == 0:
-            kind = pd.factorize(kind * len(distinct) + codes)[0]
-    one = np.empty(kind.max() + 1, int)
+        kind, count = kind * len(distinct) + codes, count * len(distinct)
+        if count > len(members) * 2**10:
+            kind, distinct = pd.factorize(kind)
+            count = len(distinct)
+    kind, distinct = pd.factorize(kind)
+    one = np.empty(len(distinct), int)
     one[kind] = members
     return one, kind
 

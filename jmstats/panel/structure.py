@@ -13,8 +13,9 @@ from ..intake.expressions import Scope
 from ..intake.table import Table
 from ..numerics.arrays import Floats, Ints, Mask
 from ..numerics.baselines import Baseline, place_knots
+from .clocks import refuse_clocks
 from .graph import Graph
-from .sample import Sample, fixed_initial, rate_formulas
+from .sample import Sample, covariate_codes, fixed_initial, rate_formulas
 
 MAX_COEFFICIENTS = 2000
 CONSTANT = "~ 1"
@@ -36,7 +37,8 @@ class Structure:
 
     Each coefficient ties a `predictor` to a `column` of the stacked designs and to a `parameter`; shared effects
     are several coefficients with one parameter. `visited` lists the states with a rate of visits. The first state
-    has odds `prior`, times the exponential of a predictor for each of the states in `opened`.
+    has odds `prior`, times the exponential of a predictor for each of the states in `opened`. `start` is the data's
+    first time, from which quantities look ahead by default.
     """
 
     graph: Graph
@@ -50,6 +52,7 @@ class Structure:
     visited: Ints
     opened: Ints
     prior: Floats
+    start: float
 
     @property
     def spans(self) -> dict[str, slice]:
@@ -127,6 +130,10 @@ def learn(sample: Sample, options: Mapping[str, Any], scope: Scope, graph: Graph
             f"No subject has two usable rows, so there is no gap to model. Check that groups={options['groups']!r} "
             "names the subject, and that each visit has its own row."
         )
+    held = scope.used(covariate_codes(options, graph)[0])
+    if unused := [name for name in options["stepwise"] if name not in held]:
+        raise ValueError(f"stepwise names {few(unused)}, which no formula of the rates uses as a covariate.")
+    refuse_clocks(sample, [name for name in held if name not in options["stepwise"]], options["time"])
     designs: dict[str, dict[str, Any]] = {}
     for role, formulas in _formulas(options, graph).items():
         rows = np.flatnonzero(sample.noisy) if role == "error" and sample.noisy.any() else starts
@@ -147,6 +154,7 @@ def learn(sample: Sample, options: Mapping[str, Any], scope: Scope, graph: Graph
     return {
         "designs": designs,
         "knots": list(knots),
+        "start": float(span[0]),
         "visited": np.flatnonzero(sample.visited).tolist(),
         "first": np.flatnonzero(estimated).tolist(),
     }
@@ -193,7 +201,7 @@ def arrange(learned: Mapping[str, Any], options: Mapping[str, Any], scope: Scope
     predictors, columns_of, parameters = np.array(slots).T
     return Structure(
         graph, pieces, list(parts.values()), np.array(means), layout,
-        predictors, columns_of, parameters, visited, candidates[1:], prior,
+        predictors, columns_of, parameters, visited, candidates[1:], prior, learned["start"],
     )  # fmt: skip
 
 

@@ -69,7 +69,7 @@ def interval_model(data, formula="Interval(left, right) ~ x1 + x2 + x3 + x4 + x5
 
 
 def panel_model(data, formula="state ~ x + arm", **options):
-    defaults = {"groups": "id", "time": "t", "transitions": GRAPH, "exact_states": [4]}
+    defaults = {"groups": "id", "time": "t", "transitions": GRAPH, "exact_states": [4], "followed_until": "last_row"}
     return jmstats.PanelMarkov.from_formula(formula, data, **defaults | options)
 
 

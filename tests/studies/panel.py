@@ -21,7 +21,7 @@ SHARED = {"transition_formulas": BACKWARD, "shared": dict.fromkeys(EFFECTS, (UPW
 TRUE = {
     "visits, exact deaths": (500, {}, {}),
     "150 subjects": (150, {}, SHARED),
-    "no closing rows": (500, {"closing": False}, SHARED),
+    "no closing rows": (500, {"closing": False}, {**SHARED, "followed_until": "last_row"}),
     "deaths at visits": (500, {"exact_death": False, "closing": False, "gaps": (1, 1)}, {**SHARED, "exact_states": []}),
     "every move seen": (300, {"every_move": True, "gaps": (20, 20)}, {**SHARED, "exact_times": True}),
     "misclassified": (

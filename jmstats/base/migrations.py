@@ -1,0 +1,53 @@
+"""Records of earlier formats, converted so that they keep the numbers and the meaning that they had."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from . import plain
+
+
+def upgraded(record: dict[str, Any]) -> dict[str, Any]:
+    """Convert a decoded record to the present format."""
+    return _from_format_1(record) if record["format"] == 1 else record
+
+
+def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
+    options, learned, fit = dict(record["options"]), dict(record["learned"]), record["fit"]
+    if record["estimator"] == "PanelMarkov":
+        options |= {"followed_until": "last_row", "stepwise": []}
+        learned["start"] = 0.0
+    if record["estimator"] == "JointMarkerEvent":
+        options["origin"] = learned["origin"] = 0.0
+    if fit is not None:
+        # Clustered fits used the normal distribution, and did not record their small-sample factor.
+        fit = fit | {"df": np.inf, "corrected": True}
+        if (boundary := fit["details"].get("boundary")) is not None:
+            size = sum(len(marker["random"]["names"]) for marker in learned["markers"])
+            vanished = [name for name, has_no_variance in boundary.items() if has_no_variance]
+            details = {name: value for name, value in fit["details"].items() if name != "boundary"}
+            fit["details"] = details | {"vanished": vanished, "rank": size - len(boundary)}
+    names = {name: plain.dumps(value) for name, value in record["constants"].items()} | record["functions"]
+    scope = {"columns": record["columns"], "names": names, "dtypes": _format_1_dtypes(record), "may_be_missing": []}
+    return record | {"options": options, "learned": learned, "fit": fit, "scope": scope}
+
+
+def _format_1_dtypes(record: dict[str, Any]) -> dict[str, Any]:
+    """Recover the levels of categorical columns: from the data or, if those were removed, from comparisons."""
+    if not record["frames"]:
+        return {column: {"labels": labels, "ordered": True} for column, labels in _compared(record["learned"])}
+    columns = (item for frame in record["frames"].values() for item in frame["columns"].items())
+    return {
+        name: {"labels": values["labels"], "ordered": values["ordered"]}
+        for name, values in columns
+        if isinstance(values, dict) and values["labels"] not in ([False, True], [False], [True])
+    }
+
+
+def _compared(learned: Any) -> Iterator[tuple[str, list[Any]]]:
+    if isinstance(learned, dict) and "states" in learned:
+        yield from learned.get("compared", {}).items()
+    elif isinstance(learned, dict | list):
+        for part in learned.values() if isinstance(learned, dict) else learned:
+            yield from _compared(part)
