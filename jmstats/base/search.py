@@ -33,6 +33,7 @@ class Search:
     progress: Any = None
     iterations: int = 0
     restarts: bool = True
+    least_gain: float = 1e-12
 
     def __call__(self, evaluate: Evaluate, start: Floats, tolerance: float = 1e-5) -> Optimum:
         """Maximise ``evaluate(theta, order)``. Newton steps finish any other method, and judge convergence."""
@@ -47,13 +48,17 @@ class Search:
 
         if self.method != "newton" and self.iterations == 0 and self.maxiter > 1:
             start = self._approach(watched, start)
-        optimum = maximize(watched, start, self.maxiter - self.iterations, tolerance)
+        optimum = maximize(watched, start, self.maxiter - self.iterations, tolerance, self.least_gain)
         self.iterations += optimum.iterations
         return replace(optimum, iterations=self.iterations)
 
     def afresh(self) -> "Search":
         """Return the search for a restart, which has all the iterations again."""
         return replace(self, method="newton", iterations=0)
+
+    def scouting(self) -> "Search":
+        """Return the search for a restart of which only the height is wanted."""
+        return replace(self.afresh(), maxiter=min(self.maxiter, 60), least_gain=1e-3)
 
     def examine(self, evaluate: Evaluate, start: Floats, optimum: Optimum) -> Optimum:
         """Finish an optimum that was reached from `start`, so that its Hessian shows what is undetermined."""

@@ -109,9 +109,14 @@ class Normal:
 
     def log_density(self, u: Floats) -> Floats:
         """Return the log density at each node, (n, K)."""
-        self.sum_of_squares = np.einsum(
-            "jnk,jnk->nk", by_case(self.squares.transpose(0, 2, 1), u.transpose(1, 0, 2)), u
-        )
+        # With a tiny residual SD the form's terms are huge and cancel. Expanding about one node makes their rounding
+        # error the same at every node, so that it leaves the posterior masses alone.
+        centre = u[:, :, u.shape[2] // 2]
+        shift, slope = u[1:] - centre[1:, :, None], np.einsum("ijn,jn->in", self.squares, centre)
+        change = by_case(self.squares[1:, 1:].transpose(0, 2, 1), shift.transpose(1, 0, 2))
+        change += 2 * slope[1:, :, None]
+        self.sum_of_squares = np.einsum("jnk,jnk->nk", change, shift)
+        self.sum_of_squares += np.einsum("in,in->n", slope, centre)[:, None]
         return self.constant - 0.5 * self.sum_of_squares
 
     def scores(self, u: Floats, out: Floats) -> None:

@@ -1,5 +1,6 @@
 """Starting values, and the climb to a quadrature rule on which the estimates no longer move."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,13 +9,22 @@ import numpy as np
 
 from ..base.search import Evaluate, Search, objective_of
 from ..numerics.arrays import Floats, cross_products
+from ..numerics.likelihood import Evaluation
 from ..numerics.newton import Optimum
 from ..numerics.uncertainty import Uncertainty
 from . import rules
 from .assembly import Assembly
 from .likelihood import JointLikelihood, inverse_root
+from .structure import Structure
 
 _SAMPLE = 1000
+# The optimiser's tolerance on the first rule, and on the others.
+_ROUGH, _FINE = 1e-2, 2e-3
+# Information below this leaves an internal coordinate uncertain by more than 0.5, and other optima can then compete.
+_WEAK = 4.0
+_LEAST_ITERATIONS = 10
+# Residual SDs, as shares of the marker's: one that may be on its way to zero, and one too small to compute with.
+_SMALL_SD, _LEAST_SD = 0.03, 1e-6
 
 
 def start(assembly: Assembly) -> Floats:
@@ -75,26 +85,64 @@ def _mixed_model(assembly: Assembly) -> Floats:
     return theta
 
 
+def _objective(assembly: Assembly, likelihood: JointLikelihood, weights: Floats) -> Evaluate:
+    """Return the log-likelihood, made flat in a residual SD that has run to zero.
+
+    Nothing is left to gain by following it further, and the other derivatives would drown in rounding error.
+    """
+    log_sds = assembly.structure.log_sds
+
+    def evaluate(theta: Floats, order: int) -> Evaluation:
+        found = likelihood.total(theta, weights, order)
+        if (theta[log_sds] < np.log(_LEAST_SD)).any():
+            return replace(found, value=np.nan)
+        for j in log_sds[theta[log_sds] < np.log(_SMALL_SD)] if order == 2 else ():
+            if -1e-3 < found.score[j] < 1e-4 and abs(found.hessian[j, j]) < 1e-2:
+                found.score[j] = found.hessian[j] = found.hessian[:, j] = 0
+        return found
+
+    return evaluate
+
+
 def _power(assembly: Assembly, theta: Floats) -> float:
     return rules.time_power(assembly.structure, assembly.scaling.to_user(theta))
 
 
 def maximize(assembly: Assembly, theta: Floats, weights: Floats, search: Search) -> tuple[Optimum, dict[str, Any]]:
+    """Fit from `theta`. If a variance collapses or a direction is weakly determined, try other starts too."""
+    best, details = _refined(assembly, theta, weights, search)
+    if not search.restarts or search.maxiter < _LEAST_ITERATIONS or not np.isfinite(best.hessian).all():
+        return best, details
+    collapsed = _boundary(assembly, best.theta, 0.05)["rank"] < len(assembly.structure.effect_names)
+    if best.converged and not collapsed and np.linalg.eigvalsh(-best.hessian)[0] > _WEAK:
+        return best, details
+    objective = _objective(assembly, assembly.observed(0, _power(assembly, theta)), weights)
+    scouted = [search.scouting()(objective, other, _ROUGH) for other in _other_starts(assembly.structure, theta)]
+    # The roughest rule can flatter a start, so each that looks higher is fitted in full before it is believed.
+    tried = [objective(best.theta, 0).value if best.converged else -np.inf]
+    for found in sorted((found for found in scouted if found.converged), key=lambda found: -found.value):
+        if found.value > tried[0] + 0.02 and np.abs(np.array(tried) - found.value).min() > 0.02:
+            tried.append(found.value)
+            other, its_details = _refined(assembly, found.theta, weights, replace(search.afresh(), iterations=found.iterations))
+            is_sound = other.converged and its_details["integration_shift"] < 0.05
+            if is_sound and other.value > best.value + (0.01 if best.converged else -0.01):
+                return other, its_details
+    return best, details
+
+
+def _refined(assembly: Assembly, start: Floats, weights: Floats, search: Search) -> tuple[Optimum, dict[str, Any]]:
     """Fit on finer and finer rules until the estimates move by under 2% of a standard error.
 
     A subject on which two rules already agree climbs no further: usually only a few have an awkward posterior.
     """
-    first, level, levels = theta, 0, np.zeros(len(weights), np.int8)
+    theta, level, levels = start, 0, np.zeros(len(weights), np.int8)
     previous: tuple[Optimum, JointLikelihood] | None = None
     while True:
         power = _power(assembly, theta)
         likelihood = assembly.observed(levels, power)
-        objective = objective_of(likelihood, weights)
-        found = search(
-            objective, _positive_diagonal(assembly, theta) if search.maxiter else theta, 2e-3 if level else 1e-2
-        )
-        if level == 0 and search.restarts:
-            found = _restarted(assembly, objective, first, found, search)
+        objective = _objective(assembly, likelihood, weights)
+        theta = _positive_diagonal(assembly, theta) if search.maxiter else theta
+        found = search(objective, theta, _FINE if level else _ROUGH)
         shift, error = np.inf, np.inf
         if previous is not None and found.converged:
             shift, error = _movement(assembly, previous[0], found), abs(found.value - previous[0].value)
@@ -110,21 +158,28 @@ def maximize(assembly: Assembly, theta: Floats, weights: Floats, search: Search)
         theta, previous = (found.theta, (found, likelihood)) if usable else (theta, None)
         level += 1
         levels[climbing] = level
-    found = search.examine(objective, first, found)
-    details = {
-        "level": int(levels.max()),
-        "levels": levels,
-        "power": power,
-        **_boundary(assembly, found.theta),
-    }
-    value = likelihood.total(found.theta, weights, 0).value
+    found = search.examine(objective, start, found)
+    details = {"level": int(levels.max()), "levels": levels, "power": power, **_boundary(assembly, found.theta)}
     # A Weibull's shape can go below 0 when the hazards begin after time 0.
-    found = replace(found, converged=found.converged and not np.isnan(assembly.scaling.to_user(found.theta)).any())
-    return replace(found, value=value), {**details, "integration_error": error, "integration_shift": shift}
+    converged = found.converged and not np.isnan(assembly.scaling.to_user(found.theta)).any()
+    found = replace(found, value=likelihood.total(found.theta, weights, 0).value, converged=converged)
+    return found, {**details, "integration_error": error, "integration_shift": shift}
 
 
-def _restarted(assembly: Assembly, objective: Evaluate, start: Floats, found: Optimum, search: Search) -> Optimum:
-    return found
+def _other_starts(structure: Structure, start: Floats) -> Iterator[Floats]:
+    """Share the markers' variance out in other ways, each with associations of either sign.
+
+    With few measurements the markers hardly tell error from real variation, and the event decides between them.
+    """
+    row, column = structure.chol_row, structure.chol_column
+    first = np.isin(row, [marker.effects[0] for marker in structure.markers])
+    linked = np.concatenate([cause.linked for cause in structure.causes])
+    for level, others, error in ((0.7, 0.1, 0.7), (0.2, 0.2, 0.9), (0.7, 0.7, 0.3)):
+        for association in (1.0, -1.0) if len(linked) else (0.0,):
+            theta = start.copy()
+            theta[structure.chol] = (row == column) * np.where(first, level, others)
+            theta[structure.log_sds], theta[linked] = np.log(error), association / np.sqrt(max(len(linked), 1))
+            yield theta
 
 
 def _positive_diagonal(assembly: Assembly, theta: Floats) -> Floats:
@@ -146,7 +201,7 @@ def _boundary(assembly: Assembly, theta: Floats, tolerance: float = 1e-3) -> dic
     """Give the ``rank`` of the random effects' covariance, and name those whose variance has ``vanished``."""
     structure, effects = assembly.structure, assembly.units.effects(assembly.structure)
     root = structure.cholesky(theta)
-    least = tolerance * min([1.0, *(np.exp(theta[j]) for marker in structure.markers for j in marker.log_sd)])
+    least = tolerance * min([1.0, *(max(np.exp(theta[j]), 1e-3) for marker in structure.markers for j in marker.log_sd)])
     sds = np.linalg.norm(effects @ root, axis=1) / np.abs(np.diag(effects))
     vanished = [name for name, sd in zip(structure.effect_names, sds) if sd < least]
     return {"rank": int(np.linalg.matrix_rank(np.nan_to_num(root), least)), "vanished": vanished}

@@ -161,6 +161,11 @@ class Structure:
         return list(dict.fromkeys(self.event.columns + modifiers + [self.strata_column] * (self.strata != [None])))
 
     @property
+    def log_sds(self) -> Ints:
+        """The positions of the logs of all the residual SDs."""
+        return np.concatenate([np.r_[marker.log_sd, marker.post_log_sd] for marker in self.markers])
+
+    @property
     def label_columns(self) -> set[str]:
         """The columns that were labels when the model was built."""
         designs = [self.event, *(d for m in self.markers for d in (m.fixed, m.random, m.modifier))]

@@ -27,7 +27,9 @@ def flat_level(eigenvalues: Floats) -> float:
     return 1e-7 + 1e-11 * float(np.abs(eigenvalues).max(initial=0))
 
 
-def maximize(objective: Objective, start: Floats, maxiter: int = 200, tolerance: float = 1e-5) -> Optimum:
+def maximize(
+    objective: Objective, start: Floats, maxiter: int = 200, tolerance: float = 1e-5, least_gain: float = 1e-12
+) -> Optimum:
     """Maximise a log-likelihood.
 
     Parameters
@@ -41,6 +43,8 @@ def maximize(objective: Objective, start: Floats, maxiter: int = 200, tolerance:
     tolerance : float
         Stop when no coordinate would move by more. That last step is still taken, if any is allowed. If no step a
         tenth as long leads upward, the search has stalled, and stops.
+    least_gain : float
+        Stop also when Newton's step promises under half of this, as it does where a parameter runs to infinity.
 
     Returns
     -------
@@ -56,7 +60,7 @@ def maximize(objective: Objective, start: Floats, maxiter: int = 200, tolerance:
         level = (np.abs(curvature) < flat) & (np.abs(slope) < 10 * flat)
         inverse = np.where(level, 0, 1 / np.maximum(np.abs(curvature), flat))
         step, gain = axes @ (inverse * slope), float(inverse @ slope**2)
-        if gain < 1e-12 or (np.abs(step).max() < tolerance and gain < 1e3 * tolerance):
+        if gain < least_gain or (np.abs(step).max() < tolerance and gain < 1e3 * tolerance):
             escape = _leave_saddle(objective, theta, here, axes[:, 0]) if curvature[0] < -flat else None
             if escape is None and maxiter <= 0:
                 return Optimum(theta, here.value, here.hessian, True, iteration)

@@ -125,3 +125,7 @@ class PanelLikelihood:
     def constant(self, predictors: Floats) -> Floats:
         """Return the coordinates at which the predictors are nearest to the given constants."""
         return (predictors[self.structure.predictor] * self.means[self.structure.column]) @ self.basis
+
+    def mean_predictors(self, theta: Floats) -> Floats:
+        """Return each linear predictor's mean over the steps."""
+        return self.structure.coefficients(self.basis @ theta) @ self.means

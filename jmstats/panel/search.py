@@ -1,10 +1,12 @@
 """The way to the optimum, and past a local one."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, islice
 
 import numpy as np
 
-from ..base.search import Search
+from ..base.search import Search, objective_of
 from ..numerics.arrays import Floats
 from ..numerics.likelihood import Evaluation
 from ..numerics.newton import Optimum
@@ -14,30 +16,45 @@ from .likelihood import PanelLikelihood
 _ROUGH_STEPS, _HAND_OVER = 8, 0.25
 # Information below this leaves a log rate uncertain by more than 2, and other optima can then compete.
 _WEAK = 0.25
-_RESTARTS = 3
-_MOST_SUBJECTS = 2000
+# Restarts end when this many in a row have found no new optimum: few if all agree and every rate is finite.
+_PATIENCE, _LONG_PATIENCE, _MOST_RESTARTS = 3, 12, 40
+# A log rate this far above its crude value is on its way to infinity.
+_RUNAWAY = 5.0
 
 
 def best_optimum(likelihood: PanelLikelihood, start: Floats, weights: Floats, search: Search) -> Optimum:
-    """Climb from the start. If some direction is then weakly determined, try it elsewhere, and keep the best."""
-    best, rng = _climb(likelihood, start, weights, search), np.random.default_rng(0)
-    if search.iterations >= search.maxiter or not np.isfinite(best.hessian).all():
-        return best
-    for attempt in range(_RESTARTS if weights.sum() <= _MOST_SUBJECTS else 1):
-        curvature, axes = np.linalg.eigh(-best.hessian)
-        weak = axes[:, curvature < _WEAK]
-        if best.converged and not weak.size:
-            break
-        other = best.theta + weak @ (weak.T @ (start - best.theta))
-        if attempt:
-            other = start + likelihood.constant(rng.normal(size=likelihood.structure.width))
-        found = _climb(likelihood, other, weights, replace(search, method="newton", iterations=0))
-        if attempt and best.converged and abs(found.value - best.value) < 1e-4:
-            break
-        margin = 1e-4 if best.converged else -1e-4
-        if found.value > best.value + margin and (found.converged or found.value > best.value + 0.01):
-            best = found
-    return best
+    """Climb from the start. If some direction is then weakly determined, climb from others, and keep the best."""
+    objective, best = objective_of(likelihood, weights), _climb(likelihood, start, weights, search)
+    if not np.isfinite(best.hessian).all() or search.maxiter < 2 * _ROUGH_STEPS:
+        return search.examine(objective, start, best)
+    curvature, axes = np.linalg.eigh(-best.hessian)
+    if search.restarts and (curvature[0] < _WEAK or not best.converged):
+        heights, idle, weak = [best.value], 0, axes[:, curvature < _WEAK]
+        rugged = likelihood.mean_predictors(best.theta - start)[likelihood.structure.spans["move"]].max() > _RUNAWAY
+        others = chain([best.theta + weak @ (weak.T @ (start - best.theta))], _scattered(likelihood, start))
+        for other in islice(others, _MOST_RESTARTS):
+            found = _climb(likelihood, other, weights, search.scouting())
+            margin = 1e-4 if best.converged else -1e-3
+            if found.value > best.value + margin:
+                found = search.afresh()(objective, found.theta)
+                best = found if found.value > best.value + (margin if found.converged else 0.01) else best
+            is_new = found.converged and np.abs(np.array(heights) - found.value).min() > 0.01
+            heights, idle, rugged = [*heights, found.value], 0 if is_new else idle + 1, rugged or is_new
+            if idle >= (_LONG_PATIENCE if rugged else _PATIENCE):
+                break
+    return search.examine(objective, start, best)
+
+
+def _scattered(likelihood: PanelLikelihood, start: Floats) -> Iterator[Floats]:
+    """Draw starts around the crude one. Optima differ in which moves are fast, so every other start speeds some."""
+    rng, structure = np.random.default_rng(0), likelihood.structure
+    origin = structure.graph.moves[0]
+    while True:
+        shift = rng.normal(size=structure.width)
+        yield start + likelihood.constant(shift)
+        shift = rng.normal(size=structure.width)
+        shift[: len(origin)] += 3.0 * (rng.random(len(origin)) < 0.5)
+        yield start + likelihood.constant(shift)
 
 
 def _climb(likelihood: PanelLikelihood, start: Floats, weights: Floats, search: Search) -> Optimum:
@@ -51,4 +68,4 @@ def _climb(likelihood: PanelLikelihood, start: Floats, weights: Floats, search: 
     if search.method == "newton":
         early = replace(search, maxiter=min(_ROUGH_STEPS, search.maxiter // 2))
         start, search.iterations = early(rough, start, _HAND_OVER).theta, early.iterations
-    return search(lambda theta, order: likelihood.total(theta, weights, order), start)
+    return search(objective_of(likelihood, weights), start)
