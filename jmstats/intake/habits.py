@@ -31,7 +31,7 @@ def remedy_for_function(name: str, options: Collection[str]) -> str:
 def refuse_random_terms(formula: str, codes: list[str], frames: list[pd.DataFrame], options: Collection[str]) -> None:
     """Refuse ``(1 | id)``, which Python would take for a logical or."""
     for code in codes:
-        grouping = re.fullmatch(r"[^|]*\|\|?\s*(\w+)", code)
+        grouping = re.fullmatch(r"[^|]*\|[|\s]*(\w+)", code)
         holders = [frame[grouping[1]] for frame in frames if grouping[1] in frame.columns] if grouping else []
         if grouping and not (holders and holders[0].dropna().isin([0, 1]).to_numpy().all() and code[0] != "1"):
             if "re_formula" in options:

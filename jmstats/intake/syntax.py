@@ -79,7 +79,6 @@ class Expression(ast.NodeTransformer):
     """
 
     def __init__(self, code: str) -> None:
-        tree = parse(code)
         self.values: list[str] = []
         self.calls: list[str] = []
         self.by_label: set[int] = set()
@@ -88,16 +87,11 @@ class Expression(ast.NodeTransformer):
         self.compared: set[str | None] = set()
         self.lookups: set[str | None] = set()
         self.may_be_missing: set[str | None] = set()
-        self._local = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)} | {
-            node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-        }
-        rewritten = ast.fix_missing_locations(ast.Expression(self.visit(tree)))
+        rewritten = ast.fix_missing_locations(ast.Expression(self.visit(parse(code))))
         self.compiled: CodeType = compile(rewritten, "<formula>", "eval")
 
     def visit_Name(self, node: ast.AST) -> ast.AST:
-        """Number a value, unless it is the variable of a lambda or a comprehension."""
-        if named(node) in self._local:
-            return node
+        """Number a value."""
         self.values.append(named(node) or "")
         return ast.Name(f"value{len(self.values) - 1}", ast.Load())
 
@@ -127,7 +121,7 @@ class Expression(ast.NodeTransformer):
                 self.lookups |= set(map(named, node.args))
             if node.func.attr in _FOR_MISSING:
                 self.may_be_missing |= _names_in(node)
-        if not isinstance(node.func, ast.Name) or node.func.id in self._local:
+        if not isinstance(node.func, ast.Name):
             return self.generic_visit(node)
         if node.func.id == "C" and node.args and named(node.args[0]) is not None:
             self.labels.add(named(node.args[0]))

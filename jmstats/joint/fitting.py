@@ -123,9 +123,13 @@ def maximize(assembly: Assembly, theta: Floats, weights: Floats, search: Search)
     for found in sorted((found for found in scouted if found.converged), key=lambda found: -found.value):
         if found.value > tried[0] + 0.02 and np.abs(np.array(tried) - found.value).min() > 0.02:
             tried.append(found.value)
-            other, its_details = _refined(assembly, found.theta, weights, replace(search.afresh(), iterations=found.iterations))
+            other, its_details = _refined(
+                assembly, found.theta, weights, replace(search.afresh(), iterations=found.iterations)
+            )
             is_sound = other.converged and its_details["integration_shift"] < 0.05
-            if is_sound and other.value > best.value + (0.01 if best.converged else -0.01):
+            # A far higher point that did not converge still shows that the first is not the maximum.
+            margin = (0.01 if best.converged else -0.01) if is_sound else 2.0
+            if other.value > best.value + margin:
                 return other, its_details
     return best, details
 
@@ -144,6 +148,8 @@ def _refined(assembly: Assembly, start: Floats, weights: Floats, search: Search)
         theta = _positive_diagonal(assembly, theta) if search.maxiter else theta
         found = search(objective, theta, _FINE if level else _ROUGH)
         shift, error = np.inf, np.inf
+        # Too rough a rule can show a saddle from which no step leads up.
+        found = replace(found, converged=found.converged and np.linalg.eigvalsh(-found.hessian)[0] > -0.05)
         if previous is not None and found.converged:
             shift, error = _movement(assembly, previous[0], found), abs(found.value - previous[0].value)
         # The error of a sum over subjects grows with their number, and matters less as it does.
@@ -201,7 +207,9 @@ def _boundary(assembly: Assembly, theta: Floats, tolerance: float = 1e-3) -> dic
     """Give the ``rank`` of the random effects' covariance, and name those whose variance has ``vanished``."""
     structure, effects = assembly.structure, assembly.units.effects(assembly.structure)
     root = structure.cholesky(theta)
-    least = tolerance * min([1.0, *(max(np.exp(theta[j]), 1e-3) for marker in structure.markers for j in marker.log_sd)])
+    least = tolerance * min(
+        [1.0, *(max(np.exp(theta[j]), 1e-3) for marker in structure.markers for j in marker.log_sd)]
+    )
     sds = np.linalg.norm(effects @ root, axis=1) / np.abs(np.diag(effects))
     vanished = [name for name, sd in zip(structure.effect_names, sds) if sd < least]
     return {"rank": int(np.linalg.matrix_rank(np.nan_to_num(root), least)), "vanished": vanished}

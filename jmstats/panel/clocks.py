@@ -32,8 +32,8 @@ def refuse_clocks(sample: Sample, names: Iterable[str], time: str) -> None:
 
 def _is_clock(sample: Sample, name: str) -> bool:
     column = sample.table.columns[name]
-    known = ~is_missing(column) & ~sample.added
     values = np.asarray(column.codes if isinstance(column, pd.Categorical) else column, float)
+    known = ~is_missing(column) & ~sample.added & np.isfinite(values)
     # A last row, such as a death, often just repeats the covariates of the visit before it.
     known &= ~sample.last | (values != np.roll(values, 1))
     subject, time, values = sample.subject[known], sample.time[known], values[known]

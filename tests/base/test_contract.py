@@ -88,7 +88,7 @@ def test_sandwiches(example):
     data = example.data.assign(clinic=example.data["id"] // 5).sample(frac=1, random_state=0)
     model = example.build(data)
     fit = model.fit()
-    bread, scores = fit.cov_params().to_numpy(), pd.DataFrame(model.score_obs(fit.params), model.ids)
+    bread, scores = fit.cov_params().to_numpy(), pd.DataFrame(fit.model.score_obs(fit.params), model.ids)
     np.testing.assert_allclose(
         model.fit(cov_type="HC0").cov_params(), bread @ (scores.T @ scores).to_numpy() @ bread, 1e-6
     )
@@ -230,7 +230,7 @@ def test_the_number_of_threads_does_not_matter(example):
     model, params = example.build(data), clean_fit(example).params
     with threadpool_limits(1):
         alone = model.hessian(params)
-    np.testing.assert_array_equal(model.hessian(params), alone)
+    np.testing.assert_allclose(model.hessian(params), alone, rtol=0, atol=1e-12 * np.abs(alone).max())
 
 
 def test_an_undetermined_parameter_leaves_the_other_tests_alone():

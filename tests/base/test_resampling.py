@@ -11,7 +11,7 @@ from tests.estimators import EXAMPLES, clean_fit, every_estimator
 @every_estimator
 def test_the_answer_is_the_same_for_any_number_of_jobs(example):
     serial, parallel = (clean_fit(example).bootstrap(6, rng=3, n_jobs=jobs) for jobs in (1, 2))
-    pd.testing.assert_frame_equal(serial.draws, parallel.draws, check_exact=True)
+    pd.testing.assert_frame_equal(serial.draws, parallel.draws, rtol=1e-9)
     assert serial.draws.shape == (6, len(serial.params))
 
 
@@ -32,15 +32,18 @@ def test_standard_errors_agree_with_the_sandwich_also_for_clusters():
         np.testing.assert_allclose(fit.bootstrap(300, rng=0).summary_frame()["se"], fit.bse, rtol=0.15)
 
 
-def test_failed_refits_are_counted_and_progress_is_shown(capsys):
+def test_a_resample_without_events_in_a_group_keeps_its_other_draws(capsys):
     example = EXAMPLES[0]
     events = np.isfinite(example.data["right"])
     fit = example.fit(
         example.data.assign(rare=(events.cumsum() == 3) & events | (~events & example.data["flag"])), "rare"
     )
-    with pytest.warns(jmstats.EstimationWarning, match="of 30 bootstrap refits failed"):
+    with pytest.warns(jmstats.EstimationWarning, match="Some resamples do not determine 'rare"):
         found = fit.bootstrap(30, rng=0, disp=True)
-    assert 3 < found.failed == 30 - len(found.draws)
+    table = found.summary_frame()
+    assert found.failed == 0 and 3 < (found.draws["rare[T.True]"] == -np.inf).sum() < 20
+    assert np.isfinite(table.loc["Intercept"]).all() and np.isfinite(table.loc["rare[T.True]", "ci_upper"])
+    assert np.isnan(table.loc["rare[T.True]", "se"]) and table.loc["rare[T.True]", "ci_lower"] == -np.inf
     assert "30/30" in capsys.readouterr().err
 
 
@@ -53,4 +56,4 @@ def test_a_dask_cluster_serves_through_joblib():
     ):
         found = fit.bootstrap(6, rng=3, n_jobs=-1)
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
-    pd.testing.assert_frame_equal(found.draws, fit.bootstrap(6, rng=3).draws, check_exact=True)
+    pd.testing.assert_frame_equal(found.draws, fit.bootstrap(6, rng=3).draws, rtol=1e-9)

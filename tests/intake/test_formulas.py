@@ -32,7 +32,8 @@ def fit(formula, data=PEOPLE, **options):
         "0 + C(stage, Sum) + bs(years, df=5):sex + standardize(age, ddof=1)",
         "C(stage, Poly) * I(age > 50) + center(np.log(bili)) + bs(age, knots=[40, 60], degree=2)",
         "0 + cr(age, df=5)",
-        "0 + cc(age, df=4) + C(stage, levels=[4, 3, 2, 1])",
+        "0 + cc(age, df=4)",
+        "0 + C(stage, levels=[4, 3, 2, 1])",
     ],
 )
 def test_designs_are_patsys(terms):
@@ -115,7 +116,13 @@ def test_a_missing_status_is_missing_and_not_censored():
 
 
 @pytest.mark.parametrize(
-    ("terms", "remedy"), [("I(age ^ 2)", "Write \\*\\*"), ("strata(sex)", "strata="), ("log(age)", "np.log")]
+    ("terms", "remedy"),
+    [
+        ("I(age ^ 2)", "Write \\*\\*"),
+        ("strata(sex)", "ordinary term"),
+        ("offset(age)", "offset="),
+        ("log(age)", "np.log"),
+    ],
 )
 def test_habits_from_r_get_their_remedy(terms, remedy):
     with pytest.raises(ValueError, match=remedy):

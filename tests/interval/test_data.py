@@ -31,7 +31,7 @@ def test_every_spelling_of_an_open_end(open_left, open_right):
 
 @pytest.mark.parametrize("baseline", BASELINES[:4] + BASELINES[5:])
 def test_a_huge_right_end_is_as_good_as_an_open_one(baseline):
-    chosen = {"baseline": baseline, "knots": [3] if baseline == "piecewise" else None}
+    chosen = {"baseline": baseline, "effect": "ph", "knots": [3] if baseline == "piecewise" else None}
     expected = IntervalRegression.from_formula(FORMULA, DATA, **chosen).fit().llf
     assert_allclose(IntervalRegression.from_formula(FORMULA, DATA.replace(np.inf, 1e15), **chosen).fit().llf, expected)
 

@@ -172,7 +172,7 @@ def test_faulty_data_are_named(name):
         ({"baseline": "lognormal"}, "baseline must be"),
         ({"knots": [2]}, "knots apply"),
         ({"family": sm.families.Binomial(sm.families.links.Probit())}, "logit link only"),
-        ({"re_formula": "~ t | id"}, "right-hand side"),
+        ({"re_formula": "~ t | id"}, "that is groups="),
         ({"re_formula": {"z": "~ t"}}, "formula is not a dict"),
         ({"association": "shared", "lag": 1}, "lag applies"),
         ({"time_varying": ["died"]}, "no formula uses"),

@@ -42,7 +42,7 @@ def test_two_pbc_markers_match_dense_quadrature():
 def test_delayed_entry_on_the_scale_of_age():
     """Almost all of the time integral lies before entry. The value is from brute-force integration."""
     data = PBC.assign(now=PBC["age"] + PBC["years"], end=PBC["age"] + PBC["followup"])
-    options = {"event_formula": "Surv(age, end, died) ~ trt", "groups": "id", "time": "now"}
+    options = {"event_formula": "Surv(age, end, died) ~ trt", "groups": "id", "time": "now", "origin": 0}
     fit = jmstats.JointMarkerEvent.from_formula("np.log(bili) ~ I(now - age)", data, **options).fit()
     assert (fit.llf, fit.params["assoc.value"]) == pytest.approx((-2303.086, 1.271), abs=2e-3)
 
@@ -136,7 +136,7 @@ def test_a_variance_of_zero_is_a_fit_and_is_said():
 
 
 def test_a_correlation_of_one_is_a_fit_and_is_said():
-    with pytest.warns(jmstats.EstimationWarning, match="correlation of one"):
+    with pytest.warns(jmstats.EstimationWarning, match="singular, of rank 1"):
         fit = model(without_effect(0.2)).fit()
     assert fit.converged
     assert fit.summary().frames["Random effects and residual error"].loc[

@@ -180,7 +180,10 @@ def test_validation_and_plots(name):
     pyplot = pytest.importorskip("matplotlib.pyplot")
     fit, (new, extra) = fitted(name), new_data(name)
     cause, marker = choices(fit)
-    one = {key: frame[frame["id"] == new["id"].iloc[0]] for key, frame in ({"new": new} | extra).items()}
+    one = {
+        key: frame[frame["id"] == fit.predict(times=8, landmark=2.5).index.intersection(new["id"])[0]]
+        for key, frame in ({"new": new} | extra).items()
+    }
     figures = [
         fit.plot_trajectories(**marker),
         fit.plot_prediction(**one, landmark=2.5, until=8, **cause, **marker),

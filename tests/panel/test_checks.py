@@ -42,11 +42,14 @@ def findings(data, **options):
 def test_the_audit_finds_what_is_there_and_no_more():
     data = cohort(500, 0)
     assert findings(data) == "Nothing calls for a change."
-    assert "no closing row" in findings(data[data.state != 99])
+    assert "followed_until" in findings(data[(data.state == 4) | (data.t < 4)], followed_until="last_row")
+    assert "followed_until" not in findings(cohort(500, 0, closing=False), followed_until="last_row")
     gap = data.groupby("id").t.diff().fillna(0) * np.where(data.groupby("id").state.shift() == 3, 0.5, 1)
     said = findings(data.assign(t=gap.groupby(data.id).cumsum()))
     assert "ignorable" in said and "informative" not in said
-    assert "fall on the times of visits" in findings(cohort(500, 0, gaps=(1, 1), exact_death=False, closing=False))
+    assert "fall on the times of visits" in findings(
+        cohort(500, 0, gaps=(1, 1), exact_death=False, closing=False), followed_until="last_row"
+    )
     yearly = cohort(500, 0, gaps=(1, 1))
     assert "name the states in exact_states" in findings(yearly, exact_states=[])
     assert "look rounded" in findings(yearly.assign(t=np.ceil(yearly.t * 4) / 4))

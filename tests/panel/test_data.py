@@ -160,11 +160,12 @@ def test_a_state_that_later_rows_rule_out_does_not_cause_underflow(censored):
     assert (model.loglike(np.log([4.0])), *model.score(np.log([4.0]))) == pytest.approx((-1604, -1604))
 
 
-def test_forecasts_from_first_rows_that_are_not_at_zero_need_a_start():
+def test_forecasts_from_first_rows_at_different_times_need_a_start():
     fit = clean_fit(EXAMPLES[2])
     later = EXAMPLES[2].fit(EXAMPLES[2].data.assign(t=lambda d: d["t"] + d["id"]))
     with pytest.raises(ValueError, match="landmark="):
         later.predict(times=[2])
     with pytest.raises(ValueError, match="start="):
         later.occupancy([2], average=True)
-    np.testing.assert_allclose(later.predict(times=[2], landmark=0), fit.predict(times=[2]), rtol=1e-5)
+    together = EXAMPLES[2].fit(EXAMPLES[2].data.assign(t=lambda d: d["t"] + 65))
+    np.testing.assert_allclose(together.predict(times=[67]), fit.predict(times=[2]), rtol=1e-5)

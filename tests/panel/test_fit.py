@@ -84,7 +84,7 @@ def test_every_method_works_with_every_scheme(name):
 
     saved = pickle.loads(pickle.dumps(fit))
     saved.remove_data()
-    saved, profile = pickle.loads(pickle.dumps(saved)), {"x": 1.0, "arm": 1}
+    saved, profile = pickle.loads(pickle.dumps(saved)), {"x": 1.0, "arm": 1} if name == "knots" else {"x": 1.0}
     assert str(saved.summary()) == str(fit.summary())
     pd.testing.assert_frame_equal(saved.pmatrix(3, profile), fit.pmatrix(3, profile))
     with pytest.raises(jmstats.NotAvailableError):

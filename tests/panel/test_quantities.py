@@ -73,7 +73,7 @@ def test_a_profile_is_complete_or_its_assumption_is_stated():
 
 def test_predictions_and_averages():
     fit, first = fitted("knots"), scheme("knots", 240)[0].drop_duplicates("id")
-    new = first.iloc[[5, 2]]
+    new = first.iloc[[5, 2]].drop(columns="t")
     survival = fit.predict(new, times=[3, 5], landmark=1)
     assert survival.index.equals(new.index)
     assert survival.iloc[0, 1] == pytest.approx(1 - fit.pmatrix(4, new[:1], start=1).loc[new.state.iloc[0], 4])
@@ -86,7 +86,10 @@ def test_predictions_and_averages():
 
 def test_true_states_against_every_sequence():
     data, options = scheme("given first state", 240)
-    data, options = data[data.groupby("id").cumcount() < 4].sample(frac=1, random_state=0), options | {"knots": [1.5]}
+    data, options = (
+        data[data.groupby("id").cumcount() < 4].sample(frac=1, random_state=0),
+        options | {"knots": [1.5], "followed_until": "last_row"},
+    )
     fit = quiet_fit(build(data, "state ~ 1", **options))
     brute, found = Brute(fit.params, options), fit.true_states()
     for _, own in data[data.id <= 40].sort_values("t").groupby("id"):

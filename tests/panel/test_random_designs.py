@@ -1,0 +1,153 @@
+"""Random graphs, schedules and options against the direct calculation."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from jmstats import PanelMarkov
+from jmstats.base.records import Fit
+from tests.panel.brute import Brute
+
+ALIVE, EITHER = 99, 12
+SEEDS = range(60)
+
+
+def draw_options(rng):
+    living = list(range(1, rng.integers(2, 4) + 1))
+    dead = [len(living) + 1 + i for i in range(rng.integers(0, 3))]
+    moves = {a: [b for b in living + dead if b == a + 1 or (b != a and rng.random() < 0.5)] for a in living}
+    moves[living[-1]] = sorted({*moves[living[-1]], *dead} or {1})
+    options = {
+        "groups": "id",
+        "time": "t",
+        "transitions": moves,
+        "exact_states": [state for state in dead if rng.random() < 0.7],
+        "censored_states": {ALIVE: living, EITHER: [1, 2]},
+        "followed_until": "last_row",
+        "weights": "w",
+        "exact_times": "exact",
+    }
+    if rng.random() < 0.5:
+        options |= {"misclassification": {1: [2], 2: [1]}, "true_state": "sure"}
+        options["error_formula"] = rng.choice(["~ 1", "~ x"]).item()
+    if rng.random() < 0.3:
+        options |= {"unscheduled": "came", "visit_formula": rng.choice(["~ 1", "~ x"]).item()}
+    if rng.random() < 0.5:
+        options["initial"] = dict(zip(living, rng.dirichlet(np.ones(len(living)))))
+    if rng.random() < 0.5:
+        options["knots"] = [[1.0], [1.5, 2.0]][rng.integers(2)]
+    if rng.random() < 0.3:
+        options["shared"] = {"x": [[(1, 2), (living[-1], moves[living[-1]][0])]]}
+    return options, living
+
+
+def draw_subject(rng, options, living, regular, watched):
+    """A history that the graph allows. Its probability does not matter."""
+    moves, state, t, rows = options["transitions"], rng.choice(living), float(rng.integers(2)), []
+    for visit in range(rng.integers(1, 6)):
+        if visit:
+            t += 1.0 if regular else rng.uniform(0.2, 1.6)
+            for _ in range(rng.integers(0, 2 if watched else 3)):
+                state = rng.choice(moves[state]) if state in moves else state
+        record, sure = state, watched or rng.random() < 0.4
+        if not watched and state in living and rng.random() < 0.35:
+            record = EITHER if state < 3 and rng.random() < 0.5 else ALIVE
+        elif "misclassification" in options and not sure and state < 3 and rng.random() < 0.3:
+            record = 3 - state
+        came = state in living and visit > 0 and not watched and rng.random() < 0.3
+        rows.append({"t": t, "state": record, "x": rng.integers(2), "sure": sure, "came": came, "exact": watched})
+        if state not in living:
+            break
+    rows[-1]["came"] = False
+    return pd.DataFrame(rows).assign(w=rng.integers(1, 3))
+
+
+def draw(seed):
+    rng = np.random.default_rng(seed)
+    (options, living), regular = draw_options(rng), seed % 3 > 0
+    subjects = [draw_subject(rng, options, living, regular, rng.random() < 0.15) for _ in range(14)]
+    # This subject makes every living state a possible first one, and shows both values of x in a noisy row.
+    rows = {"t": [0.0, 1, 2, 3], "state": [ALIVE, 1, 1, ALIVE], "x": [0, 1, 0, 1], "w": 1}
+    subjects.append(pd.DataFrame(rows).assign(sure=False, came=False, exact=False))
+    subjects += [subjects[i] for i in rng.integers(0, 14, 8)]
+    data = pd.concat([own.assign(id=i) for i, own in enumerate(subjects)], ignore_index=True)
+    model = PanelMarkov.from_formula("state ~ x", data.sample(frac=1, random_state=seed), **options)
+    return data, options, model, pd.Series(rng.normal(-0.7, 0.6, model.nparams), model.exog_names)
+
+
+def results_at(model, params):
+    size = len(params)
+    spread = {"root": np.eye(size), "flat": np.empty((size, 0)), "df": np.inf}
+    how = {"converged": True, "iterations": 0, "cov_type": "nonrobust", "clusters": None, "corrected": True}
+    return model._results_of(Fit(params.to_numpy(), **spread, llf=0.0, nobs=model.nobs, **how, details={}))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_likelihood_is_the_sum_over_paths_and_each_subjects_own(seed):
+    data, options, model, params = draw(seed)
+    expected = Brute(params, options).loglikeobs(data) * data.groupby("id")["w"].first()
+    assert_allclose(model.loglikeobs(params), expected, 1e-9, 1e-12)
+    assert_allclose(model.loglike(params), expected.sum(), 1e-9)
+    scores = model.score_obs(params)
+    for i in [i for i, own in data.groupby("id") if len(own) > 1][seed % 3 :: 5]:
+        alone = model._variant({"data": data[data["id"] == i]})
+        assert_allclose(alone.loglike(params), expected[i], 1e-9, 1e-12)
+        assert_allclose(alone.score(params), scores[i], 1e-8, 1e-10)
+    step = np.random.default_rng(seed).normal(0, 1e-5, len(params))
+    assert_allclose(model.score(params) @ step, (model.loglike(params + step) - model.loglike(params - step)) / 2, 1e-5)
+    assert_allclose(
+        model.hessian(params) @ step, (model.score(params + step) - model.score(params - step)) / 2, 1e-4, 1e-10
+    )
+
+
+@pytest.mark.parametrize("seed", SEEDS[:24])
+def test_tracing_by_a_column_is_a_closing_row(seed):
+    data, options, _, _ = draw(seed)
+    options |= {
+        "exact_states": sorted(
+            {b for ends in options["transitions"].values() for b in ends} - set(options["transitions"])
+        )
+    }
+    if not options["exact_states"]:
+        with pytest.raises(ValueError, match="followed_until has no effect"):
+            PanelMarkov.from_formula(
+                "state ~ x", data, **options | {"followed_until": 9, "unscheduled": None, "visit_formula": "~ 1"}
+            )
+        return
+    last = data.drop_duplicates("id", keep="last").set_index("id")
+    end = last["t"] + np.where(last["state"].isin(options["exact_states"]), 0, last.index % 3)
+    closing = last.assign(t=end, state=ALIVE, exact=False)[end > last["t"]].reset_index()
+    both = pd.concat([data, closing], ignore_index=True)
+    traced = PanelMarkov.from_formula(
+        "state ~ x", data.assign(end=data["id"].map(end)), **options | {"followed_until": "end"}
+    )
+    params = pd.Series(np.random.default_rng(seed).normal(-0.7, 0.6, traced.nparams), traced.exog_names)
+    assert_allclose(traced.loglikeobs(params), Brute(params, options).loglikeobs(both) * last["w"], 1e-9, 1e-12)
+
+
+@pytest.mark.parametrize("seed", SEEDS[:30])
+def test_a_landmark_prediction_filters_the_rows_up_to_it(seed):
+    data, options, model, params = draw(seed)
+    brute, landmark, expected = Brute(params, options), [2.0, 1.7][seed % 2], {}
+    living = np.isin(brute.states, list(options["transitions"]))
+    for i, own in data.groupby("id"):
+        rows, later = (part.to_dict("records") for part in (own[own["t"] <= landmark], own[own["t"] > landmark]))
+        if len(own) < 2 or not rows or not brute.members(rows[-1])[living].any():
+            continue
+        timed = later and (later[0]["exact"] or later[0]["state"] in options["exact_states"])
+        if not (rows[-1]["t"] == landmark or timed or (later and brute.members(later[0])[living].any())):
+            continue
+        state = brute.first(rows[0])
+        for before, row in pairwise(rows):
+            state = state @ brute.gap(before, row)
+        state = state @ brute.paths(rows[-1], rows[-1]["t"], landmark, bool(later) and later[0]["exact"]) * living
+        unvisited = Brute(params[~params.index.str.startswith("visit")], options)
+        expected[i] = state / state.sum() @ unvisited.paths(rows[-1], landmark, 4.0)
+    fit = results_at(model, params)
+    found = fit.predict(None, "occupancy", times=[4.0], landmark=landmark)
+    assert list(found.index) == list(expected)
+    assert_allclose(found, list(expected.values()), 1e-8, 1e-12)
+    assert_allclose(fit.predict(data, "occupancy", times=[4.0], landmark=landmark).loc[found.index], found, 1e-9, 1e-12)
