@@ -1,7 +1,7 @@
 """Predictions for rows, and their averages over the sample, with standard errors by the delta method."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,7 @@ from .rows import Rows
 from .sample import Sample, covariates
 from .structure import Structure
 
-# Beyond this cumulative hazard at a landmark, what is added to it afterwards is lost in rounding error.
-_LARGEST_HAZARD = 1e9
+_LARGEST_PREDICTOR, _LARGEST_HAZARD = 100.0, 1e9
 
 
 def _since(curves: Curves, start: Floats, time: Floats) -> Jet:
@@ -101,12 +100,22 @@ class Request:
         """Return the quantity for each row and point."""
         points = np.tile(self.points, len(curves.rows))
         start = np.full(len(points), self.landmark)
-        if self.landmark:
-            refuse_overflow(~(curves.plain.cumulative(start).value < _LARGEST_HAZARD))
+        _refuse_extreme(curves, start)
         found = QUANTITIES[self.which][0](curves, start, points)
         if self.which in ("hazard", "cumulative_hazard"):
             refuse_overflow((found.value > np.exp(LARGEST_EXPONENT / 2)) & (points > 0))
         return found
+
+
+def _refuse_extreme(curves: Curves, start: Floats) -> None:
+    """Refuse rows whose rates are out of range, or whose hazard after `start` would be lost in rounding error."""
+    plain = replace(curves.plain, repeats=1)
+    if (far := np.abs(plain.rows.predictor(plain.theta[plain.form.slopes])) > _LARGEST_PREDICTOR).any():
+        # A steep baseline can make up for a large predictor.
+        typical = plain.cumulative(np.full(len(far), plain.form.unit)).value
+        refuse_overflow(far & ~((typical > 1e-20) & (typical < 30)))
+    if start.any():
+        refuse_overflow(~(plain.cumulative(start[: len(far)]).value < _LARGEST_HAZARD))
 
 
 def new_rows(structure: Structure, new: Any) -> tuple[Rows, pd.Index]:

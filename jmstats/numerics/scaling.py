@@ -25,7 +25,7 @@ def triangle(design: Floats) -> Floats:
     rows, width = design.shape
     # QR by blocks stays in cache and, unlike a cross-product, survives a calendar year and its square.
     blocks = [np.linalg.qr(design[i : i + _BLOCK], mode="r") for i in range(0, rows, _BLOCK)]
-    return np.linalg.qr(np.vstack([*blocks, np.zeros((width, width))]), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack([*blocks, np.zeros((width, width))]), mode="r"))
 
 
 def in_span(design: Floats, columns: Floats) -> bool:

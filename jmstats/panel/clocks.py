@@ -78,7 +78,9 @@ def _is_rounded(subject: Ints, time: Floats, values: Floats) -> bool:
     span, climb = ranges(time), ranges(values)
 
     def keeps_to(slope: float, judged: Floats) -> bool:
-        return bool(judged.any() and np.mean(ranges(values - slope * time)[judged] <= 1.05 * step) >= _MOST)
+        # Rounding blurs the slope too, so its neighbours are tried.
+        strays = (ranges(values - near * time)[judged] for near in slope * np.linspace(0.9, 1.1, 21))
+        return bool(judged.any()) and any(np.mean(stray <= 1.05 * step) >= _MOST for stray in strays)
 
     # A count of events keeps to such a line too, for as long as it has not had time to take a step.
     slope = climb.sum() / span.sum()

@@ -174,7 +174,7 @@ def _read_histories(model: "PanelMarkov", frame: pd.DataFrame, landmark: float |
     last = np.flatnonzero(rows.last)
     at = rows.time[last - rows.added[last]] if landmark is None else np.full(len(last), float(landmark))
     # A history may just stop before the landmark, but a closing row says that follow-up did.
-    says_only_alive = (rows.record[last] >= graph.size) & (graph.sets | rows.final).all(axis=1)[rows.record[last]]
+    says_only_alive = (rows.record[last] >= graph.size) & (graph.sets | rows.final)[rows.record[last]].all(axis=1)
     subjects = _at_landmark(
         model, rows, at, landmarks.followed_to(rows, at) | ~(says_only_alive | rows.ended[last]), None
     )[0]

@@ -33,7 +33,7 @@ def shortcut_fits(model: "PanelMarkov", covariance: Covariance) -> dict[str, pd.
         other = _rebuilt(model, rows, record, time, options)
         return other._estimate(None, Search(), covariance.of_subjects(model.ids.get_indexer(other.ids)))
 
-    return {name: shortcut_fit(partial(estimate, *changes)) for name, *changes in _shortcuts(model)}
+    return {shortcut[0]: shortcut_fit(partial(estimate, *shortcut[1:])) for shortcut in _shortcuts(model)}
 
 
 def _shortcuts(model: "PanelMarkov") -> Iterator[tuple[str, Ints, Ints, Floats, dict[str, Any]]]:

@@ -159,5 +159,5 @@ def test_arrow_and_polars_levels_keep_their_order():
 
 @pytest.mark.parametrize("terms", ["x + (1 | k)", "(1 + x | site)", "(x || site)"])
 def test_random_effects_are_not_read_as_a_logical_or(terms):
-    with pytest.raises(ValueError, match="random effect.*cov_type"):
+    with pytest.raises(ValueError, match=r"random effect.*cov_type"):
         fit(terms)

@@ -242,3 +242,9 @@ def test_the_audit_finds_each_thing_only_where_it_is():
     for words, (changed, options) in settings.items():
         assert words in findings(changed, **options)
         assert words not in clean
+
+
+@pytest.mark.parametrize("formula", ["y ~ t + (1 | id)", "y ~ t + (t|id)", "y ~ t + (1 + t || id)"])
+def test_random_effects_in_the_formula_point_to_their_option(formula):
+    with pytest.raises(ValueError, match="re_formula"):
+        model(cohort(20, 0), formula)

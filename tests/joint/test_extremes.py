@@ -1,0 +1,139 @@
+"""Optima on the edge, and predictions far from the data."""
+
+import warnings
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+import jmstats
+from tests.cohorts.joint import cohort, model, start_stop
+
+DATA = cohort(200, 1, extra=True)
+OPTIONS = {"event_formula": "Surv(end, died) ~ x", "baseline": "exponential"}
+
+
+@cache
+def fitted(response="y", family="gaussian"):
+    return model(DATA, f"{response} ~ t", family=family, **OPTIONS).fit()
+
+
+def lines(fit):
+    """Quasi-random intercepts and slopes from the fitted population, and their cumulative hazard at x = 0."""
+    normal, p = stats.norm.ppf(stats.qmc.Sobol(2, seed=0).random(2**17)), fit.params
+    level, slope = (p[["marker.Intercept", "marker.t"]].to_numpy() + normal @ np.linalg.cholesky(fit.cov_re).T).T
+    rate, growth = np.exp(p["event.Intercept"] + p["assoc.value"] * level), p["assoc.value"] * slope
+    return level, slope, lambda t: rate * t * special.exprel(np.minimum(growth * t, 500))
+
+
+def test_survival_at_far_times_is_the_mean_over_the_posterior():
+    fit, times = fitted(), [5, 15, 25, 40, 80, 1e3, 1e6]
+    level, _, hazard = lines(fit)
+    weights = stats.norm.pdf(-0.5, level, np.sqrt(fit.scale)) * np.exp(-hazard(1))
+    expected = [np.average(np.exp(hazard(1) - hazard(t)), weights=weights) for t in times]
+    patient = {"id": 1, "t": 0, "y": -0.5, "x": 0}
+    assert_allclose(fit.predict(patient, times=times, landmark=1).iloc[0], expected, atol=3e-3)
+    with pytest.raises(ValueError, match="too far"):
+        fit.predict(patient, "hazard", times=[1e6])
+
+
+@pytest.mark.parametrize("x", [1e2, 1e4, 1e8])
+def test_an_extreme_profile_gives_its_limit_or_an_error(x):
+    patient = {"id": 1, "t": 0, "y": 0.0}
+    assert_allclose(
+        [fitted().predict(patient | {"x": sign * x}, times=[5]).iloc[0, 0] for sign in (1, -1)], [0, 1], atol=1e-9
+    )
+    for which in ("survival", "marker"):
+        with pytest.raises(jmstats.DataError, match="no chance of surviving"):
+            fitted().predict(patient | {"x": x}, which, times=[5], landmark=2)
+
+
+@pytest.mark.parametrize(("response", "family"), [("flag", "binomial"), ("count", "poisson"), ("y", "gaussian")])
+@pytest.mark.parametrize("alpha", [0.05, 0.5])
+def test_a_markers_band_holds_quantiles_of_the_posterior(response, family, alpha):
+    fit, t = fitted(response, family), np.arange(8) / 2
+    level, slope, hazard = lines(fit)
+    eta = level[:, None] + slope[:, None] * t
+    logs = {"binomial": -np.logaddexp(0, eta), "poisson": -np.exp(eta), "gaussian": -(eta**2) / 2 / fit.scale}[family]
+    order = np.argsort(level + 2 * slope)
+    weights = np.exp(logs.sum(axis=1) - hazard(4))[order]
+    expected = (level + 2 * slope)[order][np.searchsorted(weights.cumsum() / weights.sum(), [alpha / 2, 1 - alpha / 2])]
+    # The same estimates from a very large study, so that only the subject's own effects are uncertain.
+    large = model(DATA.assign(w=10_000), f"{response} ~ t", family=family, weights="w", **OPTIONS).fit(fit.params)
+    ends = large.get_prediction({"id": 1, "t": t, response: 0, "x": 0}, "marker", landmark=4, times=[2]).conf_int(alpha)
+    link = {"binomial": special.logit, "poisson": np.log, "gaussian": np.positive}[family]
+    assert_allclose(link(ends.iloc[0]), expected, atol=0.02 * np.ptp(expected))
+
+
+def test_new_subjects_with_outcomes_are_predicted_only_while_at_risk():
+    fit = fitted()
+    pd.testing.assert_frame_equal(fit.predict(DATA, times=[8], landmark=5), fit.predict(times=[8], landmark=5))
+    assert len(fit.predict(DATA.drop(columns=["end", "died"]), times=[8], landmark=5)) == 200
+    alive = DATA[DATA["id"] == DATA.loc[DATA["died"] == 0, "id"].iloc[0]]
+    assert len(fit.predict(alive, times=[12], landmark=alive["end"].iloc[0])) == 1
+    with pytest.raises(jmstats.DataError, match="leave the outcome"):
+        fit.predict(DATA[DATA["end"] < 5], times=[8], landmark=5)
+
+
+def test_standardising_needs_a_value_for_a_covariate_that_changes():
+    fit = model(
+        DATA[["id", "t", "y"]], event_data=start_stop(DATA), event_formula="Surv(start, stop, died) ~ dose"
+    ).fit()
+    for call in (
+        lambda: fit.standardize(times=[3]),
+        lambda: fit.standardize("arm", times=[3]),
+        lambda: fit.standardize("dose", times=[3]),
+    ):
+        with pytest.raises(ValueError, match="'dose' changes over time"):
+            call()
+    assert_allclose(
+        fit.standardize("dose", [1], times=[3]).predicted, fit.standardize(times=[3], covariates={"dose": 1}).predicted
+    )
+    with pytest.raises(jmstats.DataError, match="no covariate 'sex'"):
+        fit.predict({"arm": 1, "sex": 0}, "population", times=[1])
+
+
+def test_the_martingale_plot_has_each_subjects_own_value_when_visits_begin_after_entry():
+    data = DATA[DATA["t"] > 0]
+    x = (
+        model(data, "y ~ t", **OPTIONS)
+        .fit()
+        .plot_residuals("martingale", ax=Figure().subplots())
+        .axes[0]
+        .lines[1]
+        .get_xdata()
+    )
+    assert np.corrcoef(x, data.groupby("id")["y"].first())[0, 1] > 0.95
+
+
+@pytest.mark.parametrize("share", [1e-3, 1e-4])
+def test_a_tiny_residual_sd_is_an_ordinary_fit(share):
+    fit, wider = (
+        model(cohort(150, 1, noise=lambda rng, n, s=s: s / 0.4 * rng.normal(size=n))).fit() for s in (share, 3e-3)
+    )
+    assert np.sqrt(fit.scale) == pytest.approx(share, 0.05)
+    assert_allclose(fit.bse, wider.bse, 0.01)
+
+
+def two_visits(seed, n=60):
+    rng = np.random.default_rng(seed)
+    level = rng.normal(size=n)
+    end = np.minimum(rng.exponential(5 * np.exp(-1.5 * level)), 8)
+    t = np.arange(2) * rng.uniform(0.9, 1.1, (n, 1))
+    i, j = np.nonzero(t < end[:, None])
+    columns = {"id": i, "t": t[i, j], "y": level[i] + rng.normal(size=len(i)), "end": end[i], "died": end[i] < 8}
+    return model(pd.DataFrame(columns), "y ~ t", event_formula="Surv(end, died) ~ 1")
+
+
+@pytest.mark.parametrize("seed", [5, 9, 13])
+def test_restarts_find_the_optimum_that_the_first_climb_misses(seed):
+    built = two_visits(seed)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        fit, first = built.fit(), built.fit(built.start_params)
+    assert fit.converged and fit.llf > first.llf + 1
+    assert built.loglike(fit.params) == pytest.approx(fit.llf, abs=0.02)
