@@ -8,6 +8,9 @@ import numpy as np
 from ..numerics.arrays import Floats, Ints, sum_by
 from ..numerics.uncertainty import Uncertainty
 
+# A leverage of 1, to rounding error.
+_WHOLE = 1 - 1e-9
+
 
 @dataclass(frozen=True)
 class Covariance:
@@ -36,8 +39,15 @@ class Covariance:
 
         `scores` gives each subject's unweighted score, (subjects, parameters), and is called only for a sandwich.
         """
-        meat = None if self.kind == "nonrobust" else self._meat(scores(), weights)
-        return replace(Uncertainty.from_information(-hessian, jacobian, meat), df=self.df)
+        if self.kind == "nonrobust":
+            return Uncertainty.from_information(-hessian, jacobian)
+        by_subject = scores()
+        spread = Uncertainty.from_information(-hessian, jacobian, self._meat(by_subject, weights))
+        if self.clusters is None:
+            return spread
+        root = Uncertainty.from_information(-hessian, np.eye(len(hessian))).root
+        lone = _lone_directions(np.sqrt(weights)[:, None] * by_subject @ root, self.clusters)
+        return replace(spread, lone=jacobian @ root @ lone, df=self.df)
 
     def _meat(self, scores: Floats, weights: Floats) -> Floats:
         weighted = weights[:, None] * scores
@@ -47,3 +57,19 @@ class Covariance:
         sums = sum_by(self.clusters, weighted, count)
         factor = count / max(count - 1, 1) * (subjects - 1) / max(subjects - scores.shape[1], 1)
         return sums.T @ sums * (factor if self.corrected else 1)
+
+
+def _lone_directions(scores: Floats, clusters: Ints) -> Floats:
+    """Find the unit directions in which only one cluster's subjects have a score, (parameters, directions).
+
+    That cluster's own total is then zero at the optimum, like the residual of a point with leverage 1.
+    """
+    variance, axes = np.linalg.eigh(scores.T @ scores)
+    whitening = axes[:, variance > 1e-6] / np.sqrt(variance[variance > 1e-6])
+    white, found = scores @ whitening, [whitening[:, :0]]
+    for cluster in np.flatnonzero(np.bincount(clusters, (white**2).sum(axis=1)) > _WHOLE):
+        own = white[clusters == cluster]
+        leverage, directions = np.linalg.eigh(own.T @ own)
+        found.append(whitening @ directions[:, leverage > _WHOLE])
+    lone = np.hstack(found)
+    return np.asarray(lone / np.linalg.norm(lone, axis=0))

@@ -22,7 +22,7 @@ def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
         options["origin"] = learned["origin"] = 0.0
     if fit is not None:
         # Clustered fits used the normal distribution, and did not record their small-sample factor.
-        fit = fit | {"df": np.inf, "corrected": True}
+        fit = fit | {"df": np.inf, "corrected": True, "lone": fit["root"][:, :0]}
         if (boundary := fit["details"].get("boundary")) is not None:
             size = sum(len(marker["random"]["names"]) for marker in learned["markers"])
             vanished = [name for name, has_no_variance in boundary.items() if has_no_variance]

@@ -351,6 +351,7 @@ class FollowUpModel(GenericLikelihoodModel, Generic[Results]):  # type: ignore[m
             params=params,
             root=spread.root,
             flat=spread.flat,
+            lone=spread.lone,
             df=spread.df,
             llf=optimum.value,
             nobs=self.nobs,

@@ -41,15 +41,16 @@ class Observed:
 class Fit:
     """All that results know beyond their model, and part of the format of saved results.
 
-    `root`, `flat` and `df` make up the `Uncertainty` of `params`, and `cov_type`, `clusters` and `corrected` the
-    `Covariance` that gave it. `details` are the estimator's own, such as its quadrature rule; an array among them is
-    about subjects, and goes when the data do. `facts`, `conventions` and `signature` describe the data; they are
+    `root`, `flat`, `lone` and `df` make up the `Uncertainty` of `params`, and `cov_type`, `clusters` and `corrected`
+    the `Covariance` that gave it. `details` are the estimator's own, such as its quadrature rule; an array among them
+    is about subjects, and goes when the data do. `facts`, `conventions` and `signature` describe the data; they are
     filled in before the data are saved or removed.
     """
 
     params: Floats
     root: Floats
     flat: Floats
+    lone: Floats
     df: float
     llf: float
     nobs: int

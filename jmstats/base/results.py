@@ -55,7 +55,7 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
 
     def __init__(self, model: Any, fit: Fit) -> None:
         # The inherited constructor counts rows and parameters of a flat design, so everything is set here.
-        self.model, self._fit, self._spread = model, fit, Uncertainty(fit.root, fit.flat, fit.df)
+        self.model, self._fit, self._spread = model, fit, Uncertainty(fit.root, fit.flat, fit.lone, fit.df)
         self._names = pd.Index(model.exog_names)
         self.nobs, self.converged, self.cov_type = fit.nobs, fit.converged, fit.cov_type
         self.df_model, self.df_resid = len(fit.params), fit.nobs - len(fit.params)
@@ -84,13 +84,19 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
                 f"The fit did not converge in {self._fit.iterations} iterations: do not use these estimates. "
                 "If that was maxiter, raise it. Otherwise the data may have no best fit: simplify the model."
             ]
-        if not self.undetermined:
-            return []
-        return [
-            f"The data do not determine {few(self.undetermined, 600)}: there is no finite estimate, or no unique one, "
-            "and no standard error. Look for a group without events, or simplify the model. "
-            "The other parameters keep their standard errors."
-        ]
+        cautions = []
+        if self.undetermined:
+            cautions.append(
+                f"The data do not determine {few(self.undetermined, 600)}: there is no finite estimate, or no unique "
+                "one, and no standard error. Look for a group without events, or simplify the model. "
+                "The other parameters keep their standard errors."
+            )
+        if lone := list(self._names[self._spread.rests_on_one_cluster]):
+            cautions.append(
+                f"There is no cluster standard error for {few(lone, 600)}, which could not be estimated if one of the "
+                "clusters were left out. The variation between clusters cannot be measured from one."
+            )
+        return cautions
 
     # What an estimator may call.
 
@@ -138,8 +144,10 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
 
     def _exponentials(self, matrix: Floats, labels: Any, alpha: float) -> pd.DataFrame:
         """Tabulate ``exp(matrix @ params)``, with NaN for what is undetermined or beyond the range of a float."""
-        se = self._spread.along(matrix).se
-        logs = matrix @ self._fit.params + critical_value(alpha, self._spread.df) * np.outer([0, -1, 1], se)
+        spread = self._spread.along(matrix)
+        centre, se = np.where(spread.undetermined, np.nan, matrix @ self._fit.params), spread.se
+        half = critical_value(alpha, self._spread.df) * se
+        logs = np.array([centre, centre - half, centre + half])
         estimate, lower, upper = np.exp(np.where(np.abs(logs) < _LARGEST_LOG, logs, np.nan))
         return pd.DataFrame({"estimate": estimate, "se": estimate * se, "ci_lower": lower, "ci_upper": upper}, labels)
 
@@ -326,7 +334,7 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
         return self._exponentials(np.eye(len(self._names))[where], self._names[where], alpha)
 
     def _out_of_range(self, ratios: pd.DataFrame) -> str | None:
-        names = ratios.index[ratios.isna().any(axis=1)].difference(self.undetermined, sort=False)
+        names = ratios.index[ratios.isna().any(axis=1)].difference(self._names[self._spread.lacks_se], sort=False)
         if names.empty:
             return None
         return (

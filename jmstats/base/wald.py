@@ -23,8 +23,8 @@ def constraints(hypothesis: Any, names: list[str]) -> tuple[Floats, Floats]:
 
 def single_tests(matrix: Floats, target: Floats, params: Floats, spread: Uncertainty) -> ContrastResults:
     """Test each constraint on its own, by z or, with clusters, by t."""
-    se = spread.along(matrix).se
-    effect = np.where(np.isnan(se), np.nan, matrix @ params)
+    contrast = spread.along(matrix)
+    effect, se = np.where(contrast.undetermined, np.nan, matrix @ params), contrast.se
     if np.isfinite(spread.df):
         return ContrastResults(effect=effect, t=(effect - target) / se, sd=se, df_denom=spread.df)
     return ContrastResults(effect=effect, statistic=(effect - target) / se, sd=se, distribution="norm")
@@ -38,7 +38,7 @@ def joint_test(matrix: Floats, target: Floats, params: Floats, spread: Uncertain
     """
     contrast, count = spread.along(matrix), int(np.linalg.matrix_rank(matrix))
     test = ChiSquare(np.nan, count)
-    if not contrast.undetermined.any() and count <= spread.df:
+    if not contrast.lacks_se.any() and count <= spread.df:
         test = quadratic_test(matrix @ params - target, contrast.covariance)
     if np.isinf(spread.df):
         value = test.statistic

@@ -17,11 +17,13 @@ class Uncertainty:
 
     A flat direction is scaled to the least standard deviation that it could have. A quantity is undetermined
     when those directions alone would give it more variance than all the rest. The covariance is estimated on `df`
-    degrees of freedom.
+    degrees of freedom. `lone` directions are those that a single cluster determines, scaled to their standard
+    deviation under independence: a sandwich sees no variance in them.
     """
 
     root: Floats
     flat: Floats
+    lone: Floats
     df: float = np.inf
 
     @classmethod
@@ -34,11 +36,11 @@ class Uncertainty:
         if meat is not None:
             spread, turn = np.linalg.eigh(root.T @ meat @ root)
             root = root @ turn * np.sqrt(np.maximum(spread, 0))
-        return cls(jacobian @ root, jacobian @ axes[:, ~firm] / np.sqrt(floor))
+        return cls(jacobian @ root, jacobian @ axes[:, ~firm] / np.sqrt(floor), jacobian[:, :0])
 
     def along(self, gradient: Floats) -> "Uncertainty":
         """Return the uncertainty of linear functions, one to a row of `gradient`."""
-        return Uncertainty(gradient @ self.root, gradient @ self.flat, self.df)
+        return Uncertainty(gradient @ self.root, gradient @ self.flat, gradient @ self.lone, self.df)
 
     def through(self, function: Callable[[Floats], Floats], at: Floats) -> "Uncertainty":
         """Apply the delta method to an array-valued function, giving a row for each flattened element."""
@@ -48,13 +50,13 @@ class Uncertainty:
 
         # Steps along the root are a fixed share of a standard error, so units do not matter.
         with np.errstate(all="ignore"):
-            both = np.column_stack(slopes(self.root, 1e-4) + slopes(self.flat, 1e-6))
-            root, flat = np.split(both, [self.root.shape[1]], axis=1)
+            both = np.column_stack(slopes(self.root, 1e-4) + slopes(self.flat, 1e-6) + slopes(self.lone, 1e-4))
+            root, flat, lone = np.split(both, np.cumsum([self.root.shape[1], self.flat.shape[1]]), axis=1)
             if flat.size and (still := np.abs(both).max(axis=1) < 1e-9).any():
                 # A probability that has run to 0 or 1 has no slope left, so only a long step shows what it rests on.
                 far = np.nan_to_num(np.abs([slopes(self.flat, step) for step in (3e-3, 2e-2)])).max(axis=0).T
                 flat[still] = np.where(far[still] > 1e-4, far[still], 0)
-        return Uncertainty(root, flat, self.df)
+        return Uncertainty(root, flat, lone, self.df)
 
     @property
     def undetermined(self) -> Mask:
@@ -62,15 +64,25 @@ class Uncertainty:
         return (self.flat**2).sum(axis=1) > (self.root**2).sum(axis=1)
 
     @property
+    def rests_on_one_cluster(self) -> Mask:
+        """Which quantities have an estimate, but a variance that the sandwich cannot measure."""
+        return ((self.lone**2).sum(axis=1) > 0.01 * (self.root**2).sum(axis=1)) & ~self.undetermined
+
+    @property
+    def lacks_se(self) -> Mask:
+        """Which quantities have no standard error, for either reason."""
+        return self.undetermined | self.rests_on_one_cluster
+
+    @property
     def se(self) -> Floats:
-        """Standard errors, NaN where undetermined."""
-        return np.where(self.undetermined, np.nan, np.linalg.norm(self.root, axis=1))
+        """Standard errors, NaN where there is none."""
+        return np.where(self.lacks_se, np.nan, np.linalg.norm(self.root, axis=1))
 
     @property
     def covariance(self) -> Floats:
-        """The covariance matrix, with NaN in the rows and columns of what is undetermined."""
-        root = np.where(self.undetermined[:, None], np.nan, self.root)
-        return np.where(self.undetermined[:, None], np.nan, root @ root.T)
+        """The covariance matrix, with NaN in the rows and columns of what has no standard error."""
+        root = np.where(self.lacks_se[:, None], np.nan, self.root)
+        return np.where(self.lacks_se[:, None], np.nan, root @ root.T)
 
 
 @dataclass(frozen=True)

@@ -20,20 +20,24 @@ _WEAK = 0.25
 _PATIENCE, _LONG_PATIENCE, _MOST_RESTARTS = 3, 12, 40
 # A log rate this far above its crude value is on its way to infinity.
 _RUNAWAY = 5.0
+# The scores' variance over the information: 1 under a true model. Above this, and beyond chance, the misfit is gross.
+_MISFIT, _BEYOND_CHANCE = 1.6, 8.0
 
 
 def best_optimum(likelihood: PanelLikelihood, start: Floats, weights: Floats, search: Search) -> Optimum:
-    """Climb from the start. If some direction is then weakly determined, climb from others, and keep the best."""
-    objective, best = objective_of(likelihood, weights), _climb(likelihood, start, weights, search)
+    """Climb from the start. After a weak direction or a gross misfit, climb from others too, and keep the best."""
+    objective, (best, outer) = objective_of(likelihood, weights), _climb(likelihood, start, weights, search)
     if not np.isfinite(best.hessian).all() or search.maxiter < 2 * _ROUGH_STEPS:
         return search.examine(objective, start, best)
     curvature, axes = np.linalg.eigh(-best.hessian)
-    if search.restarts and (curvature[0] < _WEAK or not best.converged):
+    misfit = _is_misfit(outer, curvature, axes)
+    if search.restarts and (curvature[0] < _WEAK or misfit or not best.converged):
         heights, idle, weak = [best.value], 0, axes[:, curvature < _WEAK]
-        rugged = likelihood.mean_predictors(best.theta - start)[likelihood.structure.spans["move"]].max() > _RUNAWAY
+        fastest = likelihood.mean_predictors(best.theta - start)[likelihood.structure.spans["move"]].max()
+        rugged = misfit or fastest > _RUNAWAY
         others = chain([best.theta + weak @ (weak.T @ (start - best.theta))], _scattered(likelihood, start))
         for other in islice(others, _MOST_RESTARTS):
-            found = _climb(likelihood, other, weights, search.scouting())
+            found = _climb(likelihood, other, weights, search.scouting())[0]
             margin = 1e-4 if best.converged else -1e-3
             if found.value > best.value + margin:
                 found = search.afresh()(objective, found.theta)
@@ -43,6 +47,17 @@ def best_optimum(likelihood: PanelLikelihood, start: Floats, weights: Floats, se
             if idle >= (_LONG_PATIENCE if rugged else _PATIENCE):
                 break
     return search.examine(objective, start, best)
+
+
+def _is_misfit(outer: Floats, curvature: Floats, axes: Floats) -> bool:
+    """Compare the scores' `outer` product with the information, whose eigenvalues and axes are given.
+
+    A graph that forbids moves which do happen fits badly, and may mimic them better with other moves made fast.
+    """
+    root = axes[:, curvature > _WEAK] / np.sqrt(curvature[curvature > _WEAK])
+    ratio, directions = np.linalg.eigh(np.nan_to_num(root.T @ outer @ root))
+    se = np.linalg.norm(root @ directions, axis=0)
+    return bool(((ratio > _MISFIT) & (ratio - 1 > _BEYOND_CHANCE * se)).any())
 
 
 def _scattered(likelihood: PanelLikelihood, start: Floats) -> Iterator[Floats]:
@@ -57,15 +72,19 @@ def _scattered(likelihood: PanelLikelihood, start: Floats) -> Iterator[Floats]:
         yield start + likelihood.constant(shift)
 
 
-def _climb(likelihood: PanelLikelihood, start: Floats, weights: Floats, search: Search) -> Optimum:
-    """Take cheap steps with the outer product of the scores, then Newton's."""
+def _climb(likelihood: PanelLikelihood, start: Floats, weights: Floats, search: Search) -> tuple[Optimum, Floats]:
+    """Take cheap steps with the outer product of the scores, then Newton's. Also return the last such product."""
 
     def rough(theta: Floats, order: int) -> Evaluation:
         # The damping keeps these steps from running out on to a plateau, where a rate is zero or infinite.
         found = likelihood.total(theta, weights, order, rough=True)
         return replace(found, hessian=found.hessian - _WEAK * np.eye(len(theta)))
 
-    if search.method == "newton":
-        early = replace(search, maxiter=min(_ROUGH_STEPS, search.maxiter // 2))
-        start, search.iterations = early(rough, start, _HAND_OVER).theta, early.iterations
-    return search(objective_of(likelihood, weights), start)
+    objective = objective_of(likelihood, weights)
+    if search.method != "newton":
+        found = search(objective, start)
+        return found, -rough(found.theta, 2).hessian
+    early = replace(search, maxiter=min(_ROUGH_STEPS, search.maxiter // 2))
+    near = early(rough, start, _HAND_OVER)
+    search.iterations = early.iterations
+    return search(objective, near.theta), -near.hessian

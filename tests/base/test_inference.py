@@ -1,5 +1,7 @@
 """Clusters, values given by subject, nesting, and what rests on an undetermined parameter."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -190,3 +192,15 @@ def test_an_empty_first_piece_leaves_the_other_rates(which):
     assert table.filter(like="up to 0.05").isna().any()
     assert table.filter(regex="0.05 to 3|over 3").notna().all() and len(table.filter(like="over 3"))
     assert fit.bootstrap(3, rng=0).failed == 0
+
+
+@every_estimator
+def test_what_rests_on_one_cluster_keeps_its_estimate_and_has_no_standard_error(example):
+    data = example.data.assign(clinic=example.data["id"] % 6, treated=example.data["id"] % 6 == 0)
+    model, name = example.build(data, "x + treated"), f"{example.effect}treated[T.True]"
+    with pytest.warns(jmstats.EstimationWarning, match="no cluster standard error for .*treated"):
+        fit = pickle.loads(pickle.dumps(model.fit(cov_type="cluster", cov_kwds={"groups": "clinic"})))
+    assert list(fit.bse.isna()) == ["treated" in each for each in fit.params.index] and not fit.undetermined
+    assert fit.hazard_ratios().estimate[name] == pytest.approx(model.fit().hazard_ratios().estimate[name])
+    assert fit.hazard_ratios().loc[name].iloc[1:].isna().all() and np.isnan(fit.wald_test(f"{name} = 0").pvalue)
+    assert "too large" not in str(fit.summary()) and np.isfinite(example.predict(fit, data[:3])).all(axis=None)

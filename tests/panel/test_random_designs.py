@@ -80,7 +80,7 @@ def draw(seed):
 
 def results_at(model, params):
     size = len(params)
-    spread = {"root": np.eye(size), "flat": np.empty((size, 0)), "df": np.inf}
+    spread = {"root": np.eye(size), "flat": np.empty((size, 0)), "lone": np.empty((size, 0)), "df": np.inf}
     how = {"converged": True, "iterations": 0, "cov_type": "nonrobust", "clusters": None, "corrected": True}
     return model._results_of(Fit(params.to_numpy(), **spread, llf=0.0, nobs=model.nobs, **how, details={}))
 
