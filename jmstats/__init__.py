@@ -13,7 +13,7 @@ from .interval import IntervalExponential, IntervalRegression, IntervalResults, 
 from .joint import JointMarkerEvent, JointMarkerEventResults, Validation
 from .panel import PanelMarkov, PanelMarkovResults
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Bootstrap",
