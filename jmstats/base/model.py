@@ -31,6 +31,7 @@ from .records import Fit, Observed, Recipe
 from .report import MAX_GROUPS, group_labels, group_of, quantile_cuts
 from .search import METHODS, Search, objective_of
 from .signature import Signature
+from .undetermined import rival_point
 
 Results = TypeVar("Results")
 
@@ -347,6 +348,11 @@ class FollowUpModel(GenericLikelihoodModel, Generic[Results]):  # type: ignore[m
             lambda: observed.likelihood.by_subject(optimum.theta, 1)[1],
             observed.weights,
         )
+        # Standard errors from a few clusters are too erratic to be set against a change in the likelihood.
+        if optimum.converged and spread.undetermined.any() and covariance.clusters is None:
+            with np.errstate(all="ignore"):
+                rival = rival_point(model.loglike, params, observed.scaling.to_user(start), spread.undetermined)
+            details = details | {"rival": rival.tolist()}
         fit = Fit(
             params=params,
             root=spread.root,

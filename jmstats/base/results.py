@@ -23,6 +23,7 @@ from .exceptions import EstimationWarning, NotAvailableError, refusal, refuse_ov
 from .records import Fit
 from .report import Report
 from .summary import Summary
+from .undetermined import contradicted, determined_part
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -129,18 +130,29 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
 
     def _value(self, function: Callable[[Floats], Floats]) -> Floats:
         """Estimate a function of the parameters."""
-        params = self._fit.params
         with np.errstate(all="ignore"):
-            return self._shown(function(params), self._spread.through(function, params).se if self._has_flat else None)
+            values = function(self._fit.params)
+            return self._shown(values, self._se(function, values) if self._has_flat else None)
+
+    def _se(self, function: Callable[[Floats], Floats], values: Floats) -> Floats:
+        """Return the standard errors of a function's `values` by the delta method, and NaN where it does not hold."""
+        se = self._spread.through(function, self._fit.params).se
+        if "rival" not in self._fit.details:
+            return se
+        return np.where(contradicted(values, se, function(np.array(self._fit.details["rival"]))), np.nan, se)
+
+    def _determined(self, table: Callable[[Floats], Any]) -> Any:
+        """Evaluate a Series or frame of the parameters that has no intervals, with NaN for what is undetermined."""
+        return determined_part(table, self._fit.params, self._spread.flat)
 
     def _derive(
         self, function: Callable[[Floats], Floats], index: Any, link: str = "identity", bounds: Bounds | None = None
     ) -> Prediction:
         """Estimate a function of the parameters, with intervals by the delta method."""
-        params = self._fit.params
         index = index if isinstance(index, pd.Index) else pd.Index(index)
         with np.errstate(all="ignore"):
-            return self._prediction(function(params), self._spread.through(function, params).se, index, link, bounds)
+            values = function(self._fit.params)
+            return self._prediction(values, self._se(function, values), index, link, bounds)
 
     def _exponentials(self, matrix: Floats, labels: Any, alpha: float) -> pd.DataFrame:
         """Tabulate ``exp(matrix @ params)``, with NaN for what is undetermined or beyond the range of a float."""

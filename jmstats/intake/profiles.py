@@ -26,7 +26,7 @@ def refuse_unknown_names(given: Iterable[Any], known: Collection[Any], row_marks
     if any(name in row_marks for name in given) or not (unknown := [name for name in given if name not in known]):
         return
     close = get_close_matches(str(unknown[0]), list(map(str, known)), 1, 0.7)
-    hint = f"Did you mean {close[0]!r}?" if close else f"Its covariates are {few(known, 12) or 'none'}."
+    hint = f"Did you mean {close[0]!r}?" if close else f"It reads {few(known, 12) or 'none'}."
     raise DataError(f"The model has no covariate {few(unknown)}, so setting it would change nothing. {hint}")
 
 

@@ -33,7 +33,25 @@ def against_protocol(cohort: Cohort, structure: Structure, options: dict[str, An
     """Run the checks that can find a bias: that the times are not what the model takes them for."""
     routine = cohort.keep_visits((cohort.role == ORDINARY) & ~cohort.tied)
     found = audit_events(cohort.events, cohort.weights, structure.origin) + _protocol(cohort, options)
-    return found + _closing(routine) + Findings(biases=gap_length_findings(cohort.visits, cohort.time_name))
+    found += _closing(routine) + _entry(cohort)
+    return found + Findings(biases=gap_length_findings(cohort.visits, cohort.time_name))
+
+
+def _entry(cohort: Cohort) -> Findings:
+    """Look for time at risk before the first visit in which nobody has an event: it was survived by design."""
+    events, weights, first = cohort.events, cohort.weights, cohort.events.end.copy()
+    np.minimum.at(first, cohort.subject, cohort.time)
+    share = weights @ np.maximum(first - events.entry, 0) / (weights @ (events.end - events.entry))
+    early, count = weights @ (events.observed & (first >= events.end)), weights @ events.observed
+    if share < 0.2 or count < 20 or early > 0.02 * share * count:
+        return Findings()
+    return Findings(
+        biases=[
+            f"{share:.0%} of the time at risk comes before the subjects' first visits, and has "
+            f"{counted(early, 'event')}. If subjects had to reach that visit to be in the data, the hazard is too low: "
+            "give its time as the entry, in Surv(entry, time, status)."
+        ]
+    )
 
 
 def _visits(cohort: Cohort, design: Floats) -> Findings:

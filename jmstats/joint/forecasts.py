@@ -67,9 +67,14 @@ class Forecasts(FollowUpResults):
         else:
             cohort = self._new_cohort(new, event_data, history=True)
             reader, people = self.model._reader, as_frame(new if event_data is None else event_data)
+            if is_profile(new):
+                own = [reader.options["groups"], structure.time, *reader.response_columns, *reader.covariates]
+                refuse_unknown_names(new.keys(), own, reader.outcome.columns)
             events = ends.stated_outcomes(reader, people, structure, cohort.ids)
             cohort = cohort.keep_visits(ends.precede_events(cohort.time, events.take(cohort.subject), reader.options))
             start = predict.landmarks(cohort, landmark, structure.origin)
+            if landmark is None and structure.origin:
+                predict.refuse_early_histories(cohort, structure.origin)
             at_risk = np.ones(len(cohort), bool) if landmark is None else ends.at_risk(events, landmark)
             remedy = "To predict as if the subjects had reached it, leave the outcome's columns out of the new data."
         if not at_risk.any():
@@ -97,7 +102,7 @@ class Forecasts(FollowUpResults):
             )
         history, landmark = self._history(new, options["event_data"], options["landmark"])
         if which in predict.EVENT_LINKS:
-            cause = options["cause"]
+            cause, times = options["cause"], predict.from_origin(times, structure.origin)
             cause = None if cause is None and which != "cumulative_incidence" else structure.cause_number(cause)
             values, gradient = predict.event(fitted, history, landmark, times, which, cause, int(with_se))
             se = spread.along(gradient.reshape(values.size, -1)).se if with_se else None

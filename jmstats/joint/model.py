@@ -116,7 +116,7 @@ class JointMarkerEvent(FollowUpModel[JointMarkerEventResults]):
             A column whose levels each have their own baseline.
         origin : float, optional
             The time at which the hazards begin and the random effects are normal. By default the earliest entry,
-            which is 0 without delayed entry.
+            which is 0 without delayed entry. With no entry times, everybody is at risk from it.
         association : str, list of str or None
             What the hazard depends on: any of ``"value"``, ``"slope"``, ``"area"`` and ``"shared"``.
         association_formula : str

@@ -39,6 +39,17 @@ def landmarks(cohort: Cohort, landmark: float | None, origin: float) -> Floats:
     return last
 
 
+def refuse_early_histories(cohort: Cohort, origin: float) -> None:
+    """Refuse to take survival to the origin for granted, in subjects who were last seen before it."""
+    last = cohort.events.entry.copy()
+    np.maximum.at(last, cohort.subject, cohort.time)
+    cohort.subjects.refuse(
+        (np.bincount(cohort.subject, minlength=len(cohort)) > 0) & (last < origin * (1 - 1e-9)),
+        f"A subject is last seen before {origin:.6g}, the origin at which the model's hazards begin,",
+        f"To predict given survival until then, say landmark={origin:.6g} or later.",
+    )
+
+
 def from_origin(times: Any, origin: float, option: str = "times") -> Floats:
     """Read times at which the hazard is wanted, or from which it is."""
     values = read_times(times, option)

@@ -1,6 +1,7 @@
 """A fitted joint model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -71,7 +72,14 @@ class JointMarkerEventResults(Forecasts):
         return pd.DataFrame(self._value(lambda params: cholesky(params) @ cholesky(params).T), names, names)
 
     def _effects(self) -> tuple[Floats, Floats]:
-        return self._fitted.given(self.model._cohort).effects(self._fit.params)
+        expectations, size = self._fitted.given(self.model._cohort), len(self.model._structure.effect_names)
+
+        def moments(params: Floats) -> pd.DataFrame:
+            mean, covariance = expectations.effects(params)
+            return pd.DataFrame(np.hstack([mean, covariance.reshape(len(mean), -1)]))
+
+        found = self._determined(moments).to_numpy()
+        return found[:, :size], found[:, size:].reshape(-1, size, size)
 
     @property
     def random_effects(self) -> dict[Any, pd.Series]:
@@ -94,13 +102,16 @@ class JointMarkerEventResults(Forecasts):
     # Residuals and checks.
 
     def _by_visit(self, kind: str, residual: bool) -> pd.Series | pd.DataFrame:
-        fitted, cohort, columns = self._fitted, self.model._cohort, {}
+        return _squeezed(self._determined(partial(self._visit_table, kind, residual)))
+
+    def _visit_table(self, kind: str, residual: bool, params: Floats) -> pd.DataFrame:
+        fitted, cohort, columns = replace(self._fitted, params=params), self.model._cohort, {}
         expectations = fitted.given(cohort) if kind == "subject" else None
         for m, (marker, measured) in enumerate(zip(fitted.structure.markers, cohort.markers)):
             values = residuals.marker_means(fitted, cohort, m, expectations)
             values = np.where(measured.exact, measured.nearest - values, np.nan) if residual else values
             columns[marker.label] = cohort.visits.take(measured.rows, []).in_callers_order(values).to_numpy()
-        return _squeezed(pd.DataFrame(columns, cohort.visits.index))
+        return pd.DataFrame(columns, cohort.visits.index)
 
     def residuals(self, kind: str = "subject") -> pd.Series | pd.DataFrame:
         """Return residuals, in the order of the caller's data.

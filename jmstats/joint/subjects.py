@@ -30,9 +30,28 @@ def build_cohort(reader: Reader, tables: dict[str, Table], causes: list[Any] | N
     number = np.cumsum(kept) - 1
     paths = {name: path.select(kept[path.subject], number) for name, path in paths.items()}
     events, causes = joined.spells.by_subject(kept, causes is None)
+    has_entry, origin = reader.history or "entry" in reader.outcome.codes, reader.options["origin"]
+    if origin and not has_entry:
+        remedy = "Without entry times, everybody is at risk from the origin."
+        subjects.refuse(events.end <= origin, f"Follow-up ends before origin={origin:g}", remedy)
+        events = replace(events, entry=np.full(len(subjects), origin), left=np.maximum(events.left, origin))
     none = np.empty(0, int)
     bare = Cohort(reader.options["time"], subjects, weights, paths, events, visits, none, none, none, none, [])
-    return measure(reader, bare, number[subject]), causes
+    cohort = measure(reader, bare, number[subject])
+    if origin is None and not has_entry:
+        _refuse_unstated_entry(cohort)
+    return cohort, causes
+
+
+def _refuse_unstated_entry(cohort: Cohort) -> None:
+    """Refuse a clock, such as age, on which nothing happens for longer than the whole study then lasts."""
+    first, last = min(cohort.time.min(initial=np.inf), cohort.events.end.min()), cohort.events.end.max()
+    if len(cohort) >= 10 and first > last - first:
+        raise DataError(
+            f"No subject is seen before {cohort.time_name}={first:.6g}, but with no entry times all would be at risk "
+            "from 0. If subjects had to be alive to join, write Surv(entry, time, status) or Interval(left, right, "
+            "entry). If all were followed from one time, state it as origin=, which may be 0."
+        )
 
 
 def _usable(reader: Reader, subjects: Table, spells: "_Spells") -> tuple[Table, Floats, Any]:

@@ -1,5 +1,6 @@
 """Covariates that climb with the clock, such as age, which a model of constant covariates would freeze."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -15,6 +16,8 @@ _YEARS = (365.25, 365.25 / 7, 12.0, 1.0)
 _LEAST_CHANGES = 20
 # The share of subjects, or of changes, that must agree: real data have a few slips.
 _MOST = 0.95
+# A name such as age, agegrp, current_age or ageBand, and not stage or agent.
+_AGE = re.compile(r"(?<![A-Za-z])(age|AGE)(?!n|N)|Age(?!n)")
 
 
 def refuse_clocks(sample: Sample, names: Iterable[str], time: str) -> None:
@@ -37,17 +40,32 @@ def _is_clock(sample: Sample, name: str) -> bool:
     # A last row, such as a death, often just repeats the covariates of the visit before it.
     known &= ~sample.last | (values != np.roll(values, 1))
     subject, time, values = sample.subject[known], sample.time[known], values[known]
+    change = np.diff(values, prepend=0)[~run_starts(subject)]
+    change, ranks = change[change != 0], np.unique(values, return_inverse=True)[1].astype(float)
+    # Wide bands of age cannot be told from a stage that only worsens, except by their name.
+    if _AGE.search(name) and len(change) >= 2 and abs(np.mean(np.sign(change))) >= 0.8:
+        return True
+    if len(change) < 2 or ranks.max() < 2 or abs(np.mean(np.sign(change))) < 2 * _MOST - 1:
+        return False
+    direction = np.sign(np.median(change))
+    # A clock may stop at either end, as a top-coded age does, and its ranks undo a function of whole years.
+    inner = (ranks > 0) & (ranks < ranks.max())
+    return any(
+        _keeps_pace(subject[rows], time[rows], direction * series[rows])
+        for rows in (np.ones(len(ranks), bool), inner)
+        for series in (values, ranks)
+    )
+
+
+def _keeps_pace(subject: Ints, time: Floats, values: Floats) -> bool:
+    """Tell whether a column that nearly always rises does so as a clock would."""
     later = ~run_starts(subject)
     change, gap = np.diff(values, prepend=0)[later], np.diff(time, prepend=0)[later]
-    if np.count_nonzero(change) < 2 or len(pd.unique(values)) < 3:
-        return False
-    direction = np.sign(np.median(change[change != 0]))
-    values, change = direction * values, direction * change
-    if np.mean(change[change != 0] > 0) < _MOST:
+    if np.count_nonzero(change > 0) < 2:
         return False
     if len(change) >= 3 and np.allclose(change / gap, np.median(change / gap), 0.01, 0):
         return True
-    if np.count_nonzero(change) < _LEAST_CHANGES:
+    if np.count_nonzero(change > 0) < _LEAST_CHANGES:
         return False
     return _climbs_in_every_gap(change, gap) or _follows_the_clock(time, values) or _is_rounded(subject, time, values)
 

@@ -163,7 +163,7 @@ def _read_histories(model: "PanelMarkov", frame: pd.DataFrame, landmark: float |
         frame, options["groups"] = frame.assign(**{_ROW: np.arange(len(frame))}), _ROW
     table = sample.read(frame, options, model._scope, graph)
     visited = np.isin(np.arange(graph.size), structure.visited)
-    rows = sample.select_histories(table, options, model._scope, graph, visited)
+    rows = sample.select_histories(table, options, model._scope, graph, visited, landmark)
     if lost := table.without_empty_rows().subjects[1].difference(rows.ids).tolist():
         raise DataError(f"Covariates are missing for the subjects {few(lost)}. Fill them in.")
     rows.table.refuse(

@@ -89,7 +89,12 @@ class PanelMarkovResults(DerivedQuantities):
             In the order of the data: ``likeliest``, the state on the most probable sequence, and the probability of
             each state. Rows that were dropped are missing.
         """
-        return histories.true_states(self.model, self._fit.params)
+        found = histories.true_states(self.model, self._fit.params)
+        if self._has_flat:
+            chances = self._determined(lambda params: histories.true_states(self.model, params).iloc[:, 1:])
+            found.iloc[:, 1:] = chances.to_numpy()
+            found.iloc[chances.isna().any(axis=1).to_numpy(), 0] = np.nan
+        return found
 
     def between_visits(self, times: Any) -> pd.DataFrame:
         """Return the probability of each state at times within follow-up, given the records before and after.
@@ -105,7 +110,7 @@ class PanelMarkovResults(DerivedQuantities):
         DataFrame
             A row for each subject and time, and a column for each state.
         """
-        return histories.between_visits(self.model, self._fit.params, times)
+        return self._determined(lambda params: histories.between_visits(self.model, params, times))
 
     def unseen_moves(self) -> pd.DataFrame:
         """Return the expected number of each move within the gap that ends at each row, given all the records.
@@ -116,7 +121,7 @@ class PanelMarkovResults(DerivedQuantities):
             In the order of the data, with a column for each move and their ``total``. A move at a row's exact time
             was seen, and is not counted. The time up to ``followed_until`` counts with a subject's last row.
         """
-        return histories.unseen_moves(self.model, self._fit.params)
+        return self._determined(lambda params: histories.unseen_moves(self.model, params))
 
     def residuals(self, kind: str = "pearson") -> pd.Series:
         """Return a residual for each row, given its subject's earlier rows.
@@ -160,7 +165,7 @@ class PanelMarkovResults(DerivedQuantities):
         the last, the fit fills it in. Expected is forecast from each subject's first row. Under the model the two
         agree for any schedule of visits. The comparison is descriptive.
         """
-        return prevalence(self.model, self._fit.params, times, 10)
+        return self._determined(lambda params: prevalence(self.model, params, times, 10))
 
     def simulate(self, *, rng: Seed = None, visits: ArrayLike | None = None) -> pd.DataFrame:
         """Draw new histories at the estimates, as `PanelMarkov.simulate` does."""
@@ -168,7 +173,8 @@ class PanelMarkovResults(DerivedQuantities):
 
     def plot_prevalence(self, times: ArrayLike | None = None, *, ax: "Axes | None" = None) -> "Figure":
         """Draw the observed and expected `prevalence` of each state over time, and return the figure."""
-        return plots.prevalence(prevalence(self.model, self._fit.params, times, 30), self.model._options["time"], ax)
+        table = self._determined(lambda params: prevalence(self.model, params, times, 30))
+        return plots.prevalence(table, self.model._options["time"], ax)
 
     def plot_states(self, covariates: Any = None, *, start: float | None = None, ax: "Axes | None" = None) -> "Figure":
         """Draw the states and moves with the intensities of `qmatrix`, and return the figure."""

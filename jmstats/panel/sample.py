@@ -160,15 +160,35 @@ def select(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph)
         "The time without further visits is information too. Give the end of each survivor's follow-up, with "
         "followed_until='column' or with a closing row that is not unscheduled and has a label from censored_states.",
     )
-    if options["followed_until"] is None and (sample.jump & ~sample.held).any():
-        survivors, visits = sample.last & ~sample.ended & ~sample.held, ~sample.first & ~sample.last
-        tracing.refuse_unstated(sample.row_weights, sample.record >= graph.size, survivors, visits, options["time"])
+    if options["followed_until"] is None:
+        _refuse_unstated_tracing(sample, options, graph)
     return sample
 
 
-def select_histories(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph, visited: Mask) -> Sample:
+def _refuse_unstated_tracing(sample: Sample, options: Mapping[str, Any], graph: Graph) -> None:
+    weights, survivors, deaths = sample.row_weights, sample.last & ~sample.ended, sample.jump & ~sample.held
+    if options["exact_times"] is True:
+        tracing.refuse_unclosed_histories(weights, sample.held & ~sample.jump, survivors, options["time"])
+    elif deaths.any():
+        gap, visits = np.where(sample.first, 0, np.diff(sample.time, prepend=0)), ~sample.first & ~sample.last
+        closed = sample.record >= graph.size
+        tracing.refuse_unstated(weights, gap, closed, survivors & ~sample.held, visits, deaths, options["time"])
+
+
+def select_histories(
+    table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph, visited: Mask, landmark: float | None
+) -> Sample:
     """Order and check the rows of new subjects, for a model whose states with a rate of visits are `visited`."""
-    return _checked(_dated(table, options, scope, graph), options, scope, graph, visited)
+    table = _dated(table, options, scope, graph)
+    if landmark is not None:
+        # Later rows say only who was at risk, which a subject's last state tells without any covariate.
+        time, (subject, ids) = table.numbers(options["time"]), table.subjects
+        record, last = records(table, options["formula"], scope, graph), np.full(len(ids), -np.inf)
+        np.maximum.at(last, subject[record >= 0], time[record >= 0])
+        names = scope.required(scope.used(code for codes in covariate_codes(options, graph) for code in codes))
+        incomplete = (record < 0) | _absent(table, names) & (time < last[subject])
+        table = table.take(~(incomplete & (time > landmark) & ~same_time(time, np.array(landmark))))
+    return _checked(table, options, scope, graph, visited)
 
 
 def _dated(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph) -> Table:

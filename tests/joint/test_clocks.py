@@ -77,3 +77,36 @@ def test_causes_match_in_any_case():
     fit = model(data.assign(cause=np.where(data["cause"] == "alive", typed["cause"], data["cause"])), **options).fit()
     assert fit.llf == pytest.approx(model(data, **options).fit().llf)
     assert fit.validate(2, 3, data=typed, cause="Dead").auc.equals(fit.validate(2, 3, cause="dead").auc)
+
+
+def test_a_clock_that_starts_long_before_anybody_is_seen_needs_entry_times_or_an_origin():
+    data = cohort(100, 0)
+    later = data.assign(t=data.t + 2010, end=data.end + 2010)
+    options = {"formula": "y ~ I(t - 2010)", "re_formula": "~ I(t - 2010)", "baseline": "gompertz"}
+    with pytest.raises(jmstats.DataError, match=r"Surv\(entry.*origin="):
+        model(later, **options)
+    with pytest.raises(jmstats.DataError, match="ends before origin"):
+        model(later, origin=2015, **options)
+    fit, expected = model(later, origin=2010, **options).fit(), model(data, "y ~ t", baseline="gompertz").fit()
+    assert fit.llf == pytest.approx(expected.llf, abs=1e-3)
+    assert_allclose(fit.predict(times=[2015], landmark=2012), expected.predict(times=[5], landmark=2), 5e-3)
+    assert model(fit.simulate(rng=0), origin=2010, **options).nobs == 100
+
+
+def test_time_survived_before_the_first_visit_is_noticed_in_the_summary():
+    data = cohort(300, 0)
+    late = data[data.t > 2 + data.id % 3].assign(entry=lambda d: d.groupby("id").t.transform("min"))
+    assert "Audit:" in (text := " ".join(model(late).fit().summary().notes)) and "Surv(entry" in text
+    for right in (model(data), model(late, event_formula=EVENT)):
+        assert not any("Surv(entry" in finding for finding in right.audit().findings)
+
+
+def test_nothing_is_predicted_for_times_before_the_origin():
+    fit = shifted(65, baseline="gompertz")[1].fit()
+    patient = {"id": 0, "t": [60, 62], "y": [1, 1], "x": 0}
+    for options in ({"times": [70]}, {"times": [5], "landmark": 66}):
+        with pytest.raises(ValueError, match="before 65"):
+            fit.predict(patient, **options)
+    assert 0 < fit.predict(patient, times=[70], landmark=65).iloc[0, 0] < 1
+    with pytest.raises(jmstats.DataError, match="no covariate 'sex'"):
+        fit.predict(patient | {"sex": 1}, times=[70], landmark=65)

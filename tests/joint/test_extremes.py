@@ -137,3 +137,11 @@ def test_restarts_find_the_optimum_that_the_first_climb_misses(seed):
         fit, first = built.fit(), built.fit(built.start_params)
     assert fit.converged and fit.llf > first.llf + 1
     assert built.loglike(fit.params) == pytest.approx(fit.llf, abs=0.02)
+
+
+def test_effects_that_one_visit_cannot_tell_from_error_are_blank():
+    data = cohort(100, 0).drop_duplicates("id")
+    with pytest.warns(jmstats.EstimationWarning, match="do not determine"):
+        fit = model(data, "y ~ 1", re_formula="~ 1", association=None).fit()
+    assert fit.random_effects_frame()["estimate"].isna().mean().item() > 0.95 and fit.resid.isna().mean() > 0.95
+    assert_allclose(fit.residuals("marginal"), data.y - data.y.mean(), atol=1e-5)

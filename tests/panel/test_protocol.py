@@ -102,14 +102,16 @@ def with_clocks(data, unit=1.0):
         "left": 100 - age,
         "year": 2000 + np.floor(data.t),
         "stale": age.mask(data.state > 3).ffill(),
+        "capped": np.minimum(np.floor(age), 75),
+        "excess": np.maximum(age - 65, 0),
+        "squared": np.floor(age) ** 2,
+        "age_band": pd.cut(age, [0, 60, 70, 200]),
         "period": pd.cut(data.t, [-1, 2, 5, 99]),
     }
     return data.assign(**columns, t=data.t * unit)
 
 
-@pytest.mark.parametrize(
-    "name", ["t", "age", "decimal", "whole", "nearest", "months", "logged", "left", "year", "stale", "period"]
-)
+@pytest.mark.parametrize("name", ["t", *with_clocks(CLOSED).columns.difference(CLOSED.columns)])
 @pytest.mark.parametrize(("gaps", "unit"), [((0.4, 2.0), 1.0), ((1, 1), 1.0), ((0.2, 0.4), 365.25)])
 def test_a_covariate_that_climbs_with_the_clock_must_be_declared(name, gaps, unit):
     data = with_clocks(cohort(80, 0, gaps=gaps), unit)
@@ -130,7 +132,7 @@ def test_other_changing_covariates_are_not_taken_for_clocks(seed):
     columns = {f"events{k}": pd.Series(rng.poisson(k / 20 * gap)).groupby(data.id).cumsum() for k in (1, 4, 10, 20)}
     columns["treated"] = 1.0 * (data.t > rng.uniform(0, 6, data.id.max() + 1)[data.id])
     columns["marker"] = data.t / 4 + rng.normal(size=len(data))
-    columns["worst"] = data.state.where(data.state < 4, 1).groupby(data.id).cummax()
+    columns["stage"] = data.state.where(data.state < 4, 1).groupby(data.id).cummax()
     assert build(data.assign(**columns), "state ~ " + " + ".join(columns)).nparams == 7 * (1 + len(columns))
     with pytest.raises(ValueError, match="stepwise names 'arm'"):
         build(data, stepwise=["arm"])
@@ -189,3 +191,32 @@ def test_an_average_needs_a_value_for_a_covariate_that_changes():
     assert_allclose(
         fit.occupancy([3], {"dose": 1}, average=True).iloc[0], fit.predict(first, "occupancy", times=[3]).mean()
     )
+
+
+def test_last_visits_without_a_state_are_not_taken_for_closing_rows():
+    data = cohort(500, 0, gaps=(1, 1), followup=(8, 8)).query("state == 4 or (state < 4 and t < 3.5)")
+    data = data.assign(state=data.state.mask((data.t == 3) & (data.id % 2 == 0), 99))
+    with pytest.raises(jmstats.DataError, match="followed_until"):
+        build(data)
+
+
+def test_a_history_of_every_move_needs_the_end_of_tracing_too():
+    closed = cohort(200, 0, every_move=True, gaps=(20, 20), followup=(6, 6))
+    moves = closed[(closed.state != 99) & (closed.state != closed.groupby("id").state.shift())]
+    with pytest.raises(jmstats.DataError, match=r"at a move.*followed_until='last_row'"):
+        build(moves, exact_times=True)
+    traced = build(moves, exact_times=True, followed_until=6)
+    assert traced.fit().llf == pytest.approx(build(closed, exact_times=True).fit().llf)
+
+
+def test_the_last_time_seen_alive_serves_as_the_end_of_tracing():
+    data = OPEN.assign(alive=OPEN.id.map(CLOSED[CLOSED.state != 4].groupby("id").t.max()))
+    assert build(data, followed_until="alive").fit().llf == pytest.approx(build(CLOSED).fit().llf)
+
+
+def test_what_is_missing_after_the_landmark_does_not_matter():
+    fit = build(CLOSED, "state ~ x").fit()
+    rows = pd.DataFrame({"id": 1, "t": range(5), "state": [1, 2, 1, None, 4], "x": [1, 1, None, 1, None]})
+    assert fit.predict(rows, times=[4], landmark=1).equals(fit.predict(rows[:2], times=[4]))
+    with pytest.raises(jmstats.DataError, match="missing"):
+        fit.predict(rows, times=[4], landmark=3)

@@ -38,7 +38,7 @@ def from_random_starts(model, starts, spread):
     rng, heights = np.random.default_rng(0), [-np.inf]
     for shift in rng.normal(0, spread, (starts, model.nparams)):
         other = model.fit(model.start_params + shift, maxiter=70, disp=False)
-        heights += [other.llf] * other.converged
+        heights += [other.llf] if other.converged else []
     return max(heights)
 
 
