@@ -351,7 +351,7 @@ class FollowUpModel(GenericLikelihoodModel, Generic[Results]):  # type: ignore[m
         # Standard errors from a few clusters are too erratic to be set against a change in the likelihood.
         if optimum.converged and spread.undetermined.any() and covariance.clusters is None:
             with np.errstate(all="ignore"):
-                rival = rival_point(model.loglike, params, observed.scaling.to_user(start), spread.undetermined)
+                rival = rival_point(model.loglike, params, observed.scaling.to_user(start), spread)
             details = details | {"rival": rival.tolist()}
         fit = Fit(
             params=params,

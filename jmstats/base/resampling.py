@@ -49,11 +49,17 @@ class Bootstrap:
         return self.draws.where(np.isfinite(self.draws)).std(skipna=False)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return percentile intervals. With clusters the percentiles move out as far as Student's t does."""
-        tail = special.ndtr(-critical_value(alpha, self.df) * np.sqrt(1 + 1 / self.df))
+        """Return percentile intervals. With clusters they reach at least as far as Student's t interval does."""
+        multiple = critical_value(alpha, self.df) * np.sqrt(1 + 1 / self.df)
+        tail = special.ndtr(-multiple)
         # Interpolation needs finite numbers.
         ends = self.draws.clip(-1e300, 1e300).quantile([tail, 1 - tail]).T.set_axis(["ci_lower", "ci_upper"], axis=1)
-        return ends.where(~(ends.abs() > 1e250), np.sign(ends) * np.inf)
+        ends = ends.where(~(ends.abs() > 1e250), np.sign(ends) * np.inf)
+        if np.isfinite(self.df):
+            # A few clusters have few distinct resamples, and no percentile can pass the most extreme of them.
+            ends["ci_lower"] = np.fmin(ends["ci_lower"], self.params - multiple * self.bse)
+            ends["ci_upper"] = np.fmax(ends["ci_upper"], self.params + multiple * self.bse)
+        return ends
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the estimates with bootstrap standard errors and percentile intervals."""

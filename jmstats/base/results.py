@@ -75,7 +75,7 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
         raise NotImplementedError
 
     def _shortcut_fits(self) -> dict[str, pd.DataFrame]:
-        """Refit under each shortcut, giving ``estimate`` and ``se`` by parameter name."""
+        """Refit under each shortcut, giving first ``estimate`` and then ``se``, by parameter name."""
         raise NotImplementedError
 
     def _cautions(self) -> list[str]:
@@ -136,10 +136,14 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
 
     def _se(self, function: Callable[[Floats], Floats], values: Floats) -> Floats:
         """Return the standard errors of a function's `values` by the delta method, and NaN where it does not hold."""
-        se = self._spread.through(function, self._fit.params).se
+        return self._upheld(self._spread.through(function, self._fit.params).se, values, function)
+
+    def _upheld(self, se: Floats, values: Floats, function: Callable[[Floats], Floats]) -> Floats:
+        """Blank the standard errors of those values of a function that a nearly as likely fit contradicts."""
         if "rival" not in self._fit.details:
             return se
-        return np.where(contradicted(values, se, function(np.array(self._fit.details["rival"]))), np.nan, se)
+        with np.errstate(all="ignore"):
+            return np.where(contradicted(values, se, function(np.array(self._fit.details["rival"]))), np.nan, se)
 
     def _determined(self, table: Callable[[Floats], Any]) -> Any:
         """Evaluate a Series or frame of the parameters that has no intervals, with NaN for what is undetermined."""
@@ -274,10 +278,10 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
 
         With clusters, ``z`` is referred to Student's t. The row of an undetermined parameter is NaN.
         """
-        values = np.column_stack(
-            [self.params.mask(self._spread.undetermined), self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)]
-        )
-        return pd.DataFrame(values, self._names, ["estimate", "se", "z", "pvalue", "ci_lower", "ci_upper"])
+        estimate = np.where(self._spread.undetermined, np.nan, self._fit.params)
+        rest = (part.to_numpy() for part in (self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)))
+        columns = ["estimate", "se", "z", "pvalue", "ci_lower", "ci_upper"]
+        return pd.DataFrame(np.column_stack([estimate, *rest]), self._names, columns)
 
     def summary(
         self, *, title: str | None = None, labels: Mapping[str, str] | None = None, alpha: float = 0.05
@@ -346,8 +350,8 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
         return self._exponentials(np.eye(len(self._names))[where], self._names[where], alpha)
 
     def _out_of_range(self, ratios: pd.DataFrame) -> str | None:
-        names = ratios.index[ratios.isna().any(axis=1)].difference(self._names[self._spread.lacks_se], sort=False)
-        if names.empty:
+        explained = self._spread.lacks_se[self._ratios()[1]]
+        if not (names := list(ratios.index[np.isnan(ratios.to_numpy()).any(axis=1) & ~explained])):
             return None
         return (
             f"The ratio for one unit of {few(names, 20)}, or an end of its interval, is too large or too small to "
@@ -432,13 +436,15 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
             NaN, as is all of one that cannot be fitted.
         """
         self.model._require_data()
-        columns = dict(self.summary_frame()[["estimate", "se"]].items())
+        # Arrays, because pandas changes the process's warning filters for a moment when it looks up a label.
+        estimate, se = self.summary_frame().to_numpy()[:, :2].T
+        columns = {"estimate": estimate, "se": se}
         for name, fit in self._shortcut_fits().items():
-            fit = fit.dropna(subset="se").reindex(self._names)
-            columns[name] = fit["estimate"]
-            columns[f"{name}_shift"] = (fit["estimate"] - self.params) / self.bse
-            columns[f"{name}_se_ratio"] = fit["se"] / self.bse
-        return pd.DataFrame(columns)
+            found = {parameter: row for parameter, row in zip(fit.index, fit.to_numpy()[:, :2]) if not np.isnan(row[1])}
+            other, its_se = np.transpose([found.get(parameter, (np.nan, np.nan)) for parameter in self._names])
+            with np.errstate(all="ignore"):
+                columns |= {name: other, f"{name}_shift": (other - estimate) / se, f"{name}_se_ratio": its_se / se}
+        return pd.DataFrame(columns, self._names)
 
     def bootstrap(
         self, nrep: int = 200, *, rng: resampling.Seed = None, n_jobs: int | None = None, disp: bool | None = None
@@ -466,7 +472,7 @@ class FollowUpResults(GenericLikelihoodModelResults):  # type: ignore[misc]
                 f"{found.failed} of {nrep} bootstrap refits failed and are left out, which can narrow the intervals."
             )
             warnings.warn(message, EstimationWarning, stacklevel=2)
-        if len(unbounded := found.draws.columns[np.isinf(found.draws).any()]):
+        if len(unbounded := found.draws.columns[np.isinf(found.draws.to_numpy()).any(axis=0)]):
             message = (
                 f"Some resamples do not determine {few(unbounded, 20)}. Those draws count as infinite, so these have "
                 "no bootstrap standard error, and an interval can be open. The other parameters keep every draw."

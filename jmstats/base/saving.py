@@ -7,6 +7,7 @@ import shutil
 import types
 import uuid
 from dataclasses import fields
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any
@@ -134,7 +135,17 @@ class _RecordReader(pickle.Unpickler):
 def refuse_hidden_rows(recipe: Recipe, subjects: int) -> None:
     """Refuse a formula whose functions, values or remembered states hold rows of data."""
     held = {f"{name!r} in the formula": value for name, value in recipe.scope.names.items()}
-    held["A stateful transform in the formula"] = _remembered(recipe.learned)
+    held["A stateful transform in the formula"] = _found(recipe.learned, "attributes")
+    labelled = {name: dtype["labels"] for name, dtype in recipe.scope.dtypes.items() if isinstance(dtype, dict)}
+    for name, labels in [
+        *labelled.items(),
+        *(item for seen in _found(recipe.learned, "compared") for item in seen.items()),
+    ]:
+        if len(labels) >= max(subjects / 2, 10):
+            raise ValueError(
+                f"The formula remembers the {len(labels):,} labels of {name!r}, which may identify subjects and would "
+                "stay with the results. Compute a column from it, and fit again."
+            )
     for what, value in held.items():
         finder = _RowFinder(min(subjects, _COLUMN_LENGTH))
         with contextlib.suppress(TypeError, NotImplementedError, pickle.PicklingError):
@@ -146,12 +157,12 @@ def refuse_hidden_rows(recipe: Recipe, subjects: int) -> None:
             )
 
 
-def _remembered(learned: Any) -> list[Any]:
-    """Collect what the caller's own stateful transforms have kept."""
-    if isinstance(learned, dict) and "attributes" in learned:
-        return [learned["attributes"]]
+def _found(learned: Any, key: str) -> list[Any]:
+    """Collect what the designs have kept under a key: ``attributes`` of transforms, or ``compared`` labels."""
+    if isinstance(learned, dict) and key in learned:
+        return [learned[key]]
     parts = learned.values() if isinstance(learned, dict) else learned if isinstance(learned, list) else ()
-    return [state for part in parts for state in _remembered(part)]
+    return [state for part in parts for state in _found(part, key)]
 
 
 class _RowFinder(cloudpickle.Pickler):  # type: ignore[misc]
@@ -160,12 +171,26 @@ class _RowFinder(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, long: int) -> None:
         super().__init__(io.BytesIO())
         self.long, self.found = max(long, 10), ""
+        self.classes: set[type] = set()
 
     def persistent_id(self, value: Any) -> Any:
-        is_frame = isinstance(value, pd.DataFrame | pd.Series) or hasattr(type(value), "to_pandas")
-        sized = isinstance(value, list | tuple | set | frozenset | dict | pd.Index)
-        if is_frame or (value.size if isinstance(value, np.ndarray) else len(value) if sized else 0) >= self.long:
-            self.found = f"a {type(value).__name__} of length {len(value):,}"
+        # Frames and columns of polars and Arrow are known by their methods, since neither need be installed.
+        has = partial(hasattr, type(value))
+        is_frame = isinstance(value, pd.DataFrame) or has("collect") or (has("to_pandas") and has("columns"))
+        sized = isinstance(value, list | tuple | set | frozenset | dict | pd.Index | pd.Series) or has("to_pandas")
+        length = value.size if isinstance(value, np.ndarray) else len(value) if sized else 0
+        if is_frame or length >= self.long:
+            self.found = f"a {type(value).__name__}" + f" of length {length:,}" * (not is_frame)
+        if isinstance(value, type) and value not in self.classes:
+            self.classes.add(value)
+            # A class that cannot be imported is saved with its attributes.
+            if value.__module__ == "__main__" or "<locals>" in value.__qualname__:
+                inner = _RowFinder(self.long)
+                inner.classes = self.classes
+                for name, attribute in vars(value).items():
+                    with contextlib.suppress(TypeError, pickle.PicklingError):
+                        inner.dump(None if name.startswith("__") and not callable(attribute) else attribute)
+                self.found = self.found or inner.found
         # Code and classes hold long lists of names.
         return "" if self.found or isinstance(value, types.CodeType | type) else None
 

@@ -82,6 +82,8 @@ def standardized(
     means, gradients = map(np.array, zip(*found))
     if reference is not None:
         base, slope = at(reference)
+        if (np.isinf(means) & np.isinf(base)).any():
+            raise ValueError("Both means are infinite, so they have no difference. Use which='restricted_mean'.")
         means, gradients = means - base, gradients - slope
         link, bounds = "identity", (bounds[0] - bounds[1], bounds[1] - bounds[0])
     return Standardized(means, np.concatenate(gradients), index, link, bounds)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..numerics.arrays import Floats, Mask
+from ..numerics.uncertainty import Uncertainty
 
 Values = TypeVar("Values", pd.Series, pd.DataFrame)
 
@@ -14,23 +15,29 @@ Values = TypeVar("Values", pd.Series, pd.DataFrame)
 _STEP, _CHANGE = 3e-6, 2e-5
 
 
-def rival_point(loglike: Callable[[Floats], float], params: Floats, start: Floats, undetermined: Mask) -> Floats:
-    """Put undetermined parameters back at their starting values, for as long as that costs under 1 in log-likelihood.
+def rival_point(loglike: Callable[[Floats], float], params: Floats, start: Floats, spread: Uncertainty) -> Floats:
+    """Bring the undetermined parameters back towards their starting values, at a cost of 2 or less in log-likelihood.
 
-    A rate can run to 0 or to infinity on the strength of one observation, and the curvature out there says nothing
-    of how well an ordinary rate would do.
+    A rate can run to 0 or to infinity on the strength of very little, and the curvature out there says nothing of
+    how well an ordinary rate would do.
     """
-    rival, least = params, loglike(params) - 1
-    for j in np.flatnonzero(undetermined):
-        other = np.where(np.arange(len(params)) == j, start, rival)
-        rival = other if loglike(other) > least else rival
+    rival, where = params, np.flatnonzero(spread.undetermined)
+    for j in where:
+        # Along the flat directions alone, so that what the data determine stays as it is.
+        direction = spread.flat @ spread.flat[j]
+        step, least = direction * (start[j] - rival[j]) / direction[j], loglike(rival) - min(1, 2 / len(where))
+        for share in 0.5 ** np.arange(8):
+            if loglike(rival + share * step) > least:
+                rival = rival + share * step
+                if share == 1:
+                    break
     return rival
 
 
 def contradicted(values: Floats, se: Floats, at_rival: Floats) -> Mask:
-    """Mark the values that the `rival_point` moves by over 3 standard errors. A regular one moves by 1.4 at most."""
+    """Mark the values that the `rival_point` moves by over 3 standard errors. A regular one moves by 2 at most."""
     change = np.abs(np.ravel(at_rival) - np.ravel(values))
-    return (change > 3 * se) & (change > 1e-3 * np.abs(np.ravel(values)))
+    return ((change > 3 * np.ravel(se)) & (change > 1e-3 * np.abs(np.ravel(values)))).reshape(np.shape(se))
 
 
 def determined_part(table: Callable[[Floats], Values], params: Floats, flat: Floats) -> Values:

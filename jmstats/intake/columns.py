@@ -141,7 +141,7 @@ def _labelled(
     recode = np.full(len(distinct) + 1, -1)
     recode[used[present]] = np.arange(len(present))
     recode[used[list(twin)]] = recode[used[list(twin.values())]]
-    categories = pd.Index([tidy[i] for i in present], dtype=object, tupleize_cols=False)
+    categories = pd.Index([tidy[i] for i in present], dtype=np.dtype(object), tupleize_cols=False)
     return pd.Categorical.from_codes(recode[codes], categories, ordered)
 
 

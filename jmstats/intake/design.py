@@ -224,7 +224,7 @@ def _finite(code: str, values: Floats, table: Table) -> Floats:
     rows = np.atleast_2d(np.asarray(values, float).T)
     if not np.isfinite(rows).all():
         remedy = (
-            "Correct those values or set them to NaN. The log of 0 is infinite, and of a negative number undefined."
+            "Correct those values or leave the rows out. The log of 0 is infinite, and of a negative number undefined."
         )
         table.refuse(~np.isfinite(rows).all(axis=0), f"{code!r} is not finite", remedy)
     return rows
@@ -262,11 +262,13 @@ def refuse_row_dependence(code: str, scope: Scope, table: Table, states: Any, va
         try:
             alone = np.asarray(_evaluate(code, scope, table.take(np.array([row])), states, None)[0].values)
             whole = np.asarray(values[row : row + 1])
-            same = np.allclose(alone, whole, 1e-9, 1e-12) if whole.dtype.kind == "f" else (alone == whole).all()
+            same = alone.shape == whole.shape and (
+                np.allclose(alone, whole, 1e-9, 1e-12) if whole.dtype.kind == "f" else (alone == whole).all()
+            )
         except DataError:
             same = False
         if not same:
             raise DataError(
                 f"The value of {code!r} in one row depends on the other rows, so it would change at prediction. "
-                "Use center() or standardize(), which remember, or compute a column beforehand."
+                "Use center(), standardize() or C(), which remember, or compute a column beforehand."
             )

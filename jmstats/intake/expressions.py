@@ -125,6 +125,11 @@ class Scope:
                 self.columns[name] = name
             elif name in namespace and not bare and (lookup or not isinstance(value, pd.Series | pd.DataFrame)):
                 self._keep(name, value)
+            elif isinstance(value, pd.DataFrame) and not bare:
+                raise ValueError(
+                    f"{code!r} reads the frame {name!r}, which new data could not replace. Name a column by itself, "
+                    "and compute a constant such as a median before the formula."
+                )
             elif bare or not (name in _PROVIDED or _is_builtin(name, lookup)):
                 raise no_such_column(name, known.values())
 

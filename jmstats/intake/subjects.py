@@ -40,9 +40,10 @@ def code_subjects(
             )
     codes, labels = readings[0]
     if any((labels.take(codes) != other.take(own)).any() for own, other in readings[1:]):
+        by_id = f", or give a Series indexed by id, as data.groupby({used.groups!r})[column].first() is"
         raise DataError(
-            f"The {role} could belong to the subjects in two ways, by position or by id, and the two differ. Name a "
-            f"column, or give a Series indexed by id, as data.groupby({used.groups!r})[column].first() is."
+            f"The {role} could belong to the subjects in two ways, by position or by label, and the two differ. Name a "
+            f"column{by_id * (used.groups is not None)}."
         )
     if (codes < 0).any():
         name = repr(values) if isinstance(values, str) else f"One of the {role}"
@@ -65,9 +66,14 @@ def _series_readings(
         rows = frame.index if used.groups is not None else ids
         if values.index.equals(frame.index) or (values.index.is_unique and rows.isin(values.index).all()):
             by_row = _by_row(frame.assign(**{_VALUE: values}), _VALUE, used, ids, role)
-            is_column = values.name in frame.columns and values.equals(frame[values.name])
+            aligned = values if values.index.equals(frame.index) else values.reindex(frame.index)
+            if values.name in frame.columns and aligned.equals(frame[values.name]):
+                return [by_row]
+            # An index that only counts from 0 may be no more than the order of the values.
+            is_plain = values.index.equals(pd.RangeIndex(len(values)))
+            by_position = _array_readings(values, frames, used, ids, role) if is_plain else []
             has_visits = used.groups is not None and len(frame) > frame[used.groups].nunique()
-            return [by_row] if is_column or has_visits else [by_row, *by_id]
+            return [by_row, *by_position, *([] if has_visits else by_id)]
     return by_id
 
 

@@ -8,7 +8,19 @@ import patsy
 
 # Methods that take a table or a function to look values up in, and functions that deal with missing values.
 _LOOKUPS = ("map", "apply", "isin", "replace", "astype")
-_FOR_MISSING = ("fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num", "isfinite", "combine_first")
+_FOR_MISSING = (
+    "fillna",
+    "isna",
+    "isnull",
+    "notna",
+    "notnull",
+    "isnan",
+    "nan_to_num",
+    "isfinite",
+    "combine_first",
+    "fmax",
+    "fmin",
+)
 
 
 def split_formula(formula: str) -> tuple[str, str]:
@@ -121,6 +133,11 @@ class Expression(ast.NodeTransformer):
                 self.lookups |= set(map(named, node.args))
             if node.func.attr in _FOR_MISSING:
                 self.may_be_missing |= _names_in(node)
+            if node.func.attr == "where" and node.args:
+                # A value that is not chosen may be missing, but a condition on a missing value would only be false.
+                self.may_be_missing |= _names_in(node) - _names_in(node.args[0]) - _names_compared_in(node)
+            if node.func.attr == "isin" and any(isinstance(getattr(n, "value", 0), str) for n in ast.walk(node)):
+                self.labels.add(named(node.func.value))
         if not isinstance(node.func, ast.Name):
             return self.generic_visit(node)
         if node.func.id == "C" and node.args and named(node.args[0]) is not None:
@@ -139,3 +156,7 @@ def expression(code: str) -> Expression:
 
 def _names_in(tree: ast.AST) -> set[str | None]:
     return set(map(named, ast.walk(tree)))
+
+
+def _names_compared_in(tree: ast.AST) -> set[str | None]:
+    return {name for node in ast.walk(tree) if isinstance(node, ast.Compare) for name in _names_in(node)}

@@ -1,12 +1,13 @@
 """Whether one model of an event time is a special case of another."""
 
 import numpy as np
+import pandas as pd
 
 from ..base.nesting import Columns
 from ..intake.table import Table
 from ..numerics.arrays import Floats, Timeline
 from ..numerics.scaling import in_span
-from .sample import Sample
+from .sample import Sample, covariates
 from .structure import Structure
 
 # The effects that are one model for a baseline, with the coefficients rescaled.
@@ -19,9 +20,18 @@ def lacks(larger: Structure, smaller: Structure, samples: tuple[Sample, Sample] 
         return "baseline"
     effects, kind = {larger.form.effect, smaller.form.effect}, smaller.baseline.kind
     has_shapes = smaller.options["strata"] is not None and len(smaller.form.family.names) > 0
-    if len(effects) > 1 and len(smaller.effects) and (effects != _ALIKE.get(kind) or has_shapes):
+    has_predictor = len(smaller.effects) > 0 or smaller.options["offset"] is not None
+    if len(effects) > 1 and has_predictor and (effects != _ALIKE.get(kind) or has_shapes):
         return "effect"
-    own, theirs = map(Columns, (None, None) if samples is None else _same_rows(*samples))
+    tables = (None, None) if samples is None else _same_rows(*samples)
+    if samples is not None and tables[0] is None and len(samples[0].table) == len(samples[1].table):
+        # The rows cannot be paired, but columns of the same name and values can stand for each other.
+        mine, other = (sample.table for sample in samples)
+        shared = [name for name in covariates(smaller.options, smaller.design.scope) if name in mine.columns]
+        if not all(_tally(mine, name).equals(_tally(other, name)) for name in shared):
+            return "terms"
+        tables = (mine, mine) if shared == covariates(smaller.options, smaller.design.scope) else tables
+    own, theirs = map(Columns, tables)
     strata = own.strata(larger.options["strata"]), theirs.strata(smaller.options["strata"])
     slopes = own.design(larger.design)[:, larger.form.slopes]
     # Where the intercept acts on the covariates' scale, so do the levels of the strata.
@@ -47,3 +57,7 @@ def _same_rows(own: Sample, other: Sample) -> tuple[Table, Table] | tuple[None, 
         return None, None
     rows = Timeline.of(other.subject, other.events.entry).current(subject[own.subject], own.events.entry, True)
     return own.table, other.table.take(rows)
+
+
+def _tally(table: Table, name: str) -> pd.Series:
+    return pd.Series(table.columns[name]).value_counts().sort_index()

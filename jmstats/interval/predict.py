@@ -118,19 +118,36 @@ def _refuse_extreme(curves: Curves, start: Floats) -> None:
         refuse_overflow(~(plain.cumulative(start[: len(far)]).value < _LARGEST_HAZARD))
 
 
-def new_rows(structure: Structure, new: Any) -> tuple[Rows, pd.Index]:
-    """Read the caller's covariates, and label them by id if they have one."""
+def new_rows(structure: Structure, new: Any, landmark: float) -> tuple[Rows, pd.Index]:
+    """Read the caller's covariates, and label them by id if they have one. Rows known not to be at risk go."""
     frame, options = as_frame(new), structure.options
     names, groups = covariates(options, structure.design.scope), options["groups"]
     scope = structure.design.scope
+    outcome = Outcome.parse(options["formula"], scope)
     if is_profile(new):
-        known = names if groups is None else [*names, groups]
-        refuse_unknown_names(frame.columns, known, Outcome.parse(options["formula"], scope).columns)
+        refuse_unknown_names(frame.columns, names if groups is None else [*names, groups], outcome.columns)
+    if landmark and len(frame) and set(outcome.columns) <= set(frame.columns):
+        frame = frame[_may_be_at_risk(frame, outcome, landmark)]
     table = Table.read(frame, names, structure.design.label_columns | {options["strata"]})
     table = table.complete(scope.required(names), "raise")
     if len(table) == 0:
         raise DataError("The new data have no rows.")
     return structure.rows(table), pd.Index(frame[groups]) if groups in frame.columns else frame.index
+
+
+def _may_be_at_risk(frame: pd.DataFrame, outcome: Outcome, landmark: float) -> Mask:
+    """Tell which rows are at risk at a landmark, or have no outcome yet."""
+    table = Table.read(frame, outcome.columns, outcome.label_columns, declared=outcome.declared(frame))
+    kept = np.array(outcome.missing(table))
+    if not kept.all():
+        stated = table.take(~kept)
+        kept[~kept] = outcome.events(stated, outcome.causes(stated)).at_risk(landmark)
+    if not kept.any():
+        raise DataError(
+            f"Nobody is at risk at the landmark {landmark:g}. To predict as if the subjects had reached it, leave the "
+            "outcome's columns out of the new data."
+        )
+    return kept
 
 
 def at_risk(sample: Sample, landmark: float) -> Mask:

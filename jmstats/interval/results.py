@@ -11,7 +11,7 @@ from ..base.estimates import Bounds, Prediction
 from ..base.report import Report, group_labels
 from ..base.resampling import Seed
 from ..base.results import FollowUpResults
-from ..base.standardize import Setting, standardized
+from ..base.standardize import Setting, Standardized, standardized
 from ..intake.errors import check_choice
 from ..numerics.arrays import Floats, Ints
 from ..numerics.uncertainty import Uncertainty
@@ -45,7 +45,8 @@ class IntervalResults(FollowUpResults):
         ----------
         new : DataFrame, optional
             Covariates, with the offset and strata if the model has them. By default, the subjects of the fit who are
-            at risk at the landmark; one with start-stop rows keeps the covariates that it had then.
+            at risk at the landmark; one with start-stop rows keeps the covariates that it had then. New rows that
+            hold their outcome are likewise cut to those at risk at a landmark after 0.
         which : str
             At `times`: ``survival``, ``cumulative_incidence``, ``hazard``, ``cumulative_hazard``, or
             ``restricted_mean``, the mean of the lesser of the event time and that time. Otherwise: ``quantile``,
@@ -124,14 +125,18 @@ class IntervalResults(FollowUpResults):
         names = covariates_of(structure.options, structure.design.scope)
         table = sample.table.take(predict.rows_in_force(sample, landmark), names)
 
-        def average(columns: Mapping[str, Any]) -> tuple[Floats, Floats]:
-            rows = structure.rows(table.assign(columns))
-            return predict.average(request, structure.form, self._theta, rows, sample.weights[sample.last])
-
         setting = Setting(column, values, reference, covariates)
         changing = sample.table.changing(names) if sample.has_spells else []
-        found = standardized(average, table, changing, setting, request.columns, request.link, request.bounds)
-        se = self._theta_spread.along(found.gradients).se
+
+        def at(params: Floats) -> Standardized:
+            def average(columns: Mapping[str, Any]) -> tuple[Floats, Floats]:
+                rows, theta = structure.rows(table.assign(columns)), structure.scaling.to_internal(params)
+                return predict.average(request, structure.form, theta, rows, sample.weights[sample.last])
+
+            return standardized(average, table, changing, setting, request.columns, request.link, request.bounds)
+
+        found = at(self._fit.params)
+        se = self._upheld(self._theta_spread.along(found.gradients).se, found.means, lambda params: at(params).means)
         return self._prediction(found.means, se, found.index, found.link, found.bounds)
 
     def residuals(self, kind: str = "martingale") -> pd.Series:
@@ -238,11 +243,14 @@ class IntervalResults(FollowUpResults):
             rows = model._rows().take(predict.rows_in_force(model._sample, request.landmark)[at_risk])
             labels = model.ids[at_risk]
         else:
-            rows, labels = predict.new_rows(structure, new)
-        found = predict.estimates(
-            lambda curves, _: request.evaluate(curves), structure.form, self._theta, rows, len(request.points), spread
-        )
-        return *found, labels, request.bounds
+            rows, labels = predict.new_rows(structure, new, request.landmark)
+
+        def at(params: Floats, spread: Uncertainty | None = None) -> tuple[Floats, Floats]:
+            form, theta, width = structure.form, structure.scaling.to_internal(params), len(request.points)
+            return predict.estimates(lambda curves, _: request.evaluate(curves), form, theta, rows, width, spread)
+
+        values, se = at(self._fit.params, spread)
+        return values, self._upheld(se, values, lambda params: at(params)[0]), labels, request.bounds
 
     def _parts(self, alpha: float) -> dict[str, pd.DataFrame]:
         structure, names = self.model._structure, self._names

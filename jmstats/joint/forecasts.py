@@ -14,7 +14,7 @@ from ..base.estimates import Band, Prediction, crossed
 from ..base.exceptions import EstimationWarning
 from ..base.resampling import Seed
 from ..base.results import FollowUpResults
-from ..base.standardize import Setting, standardized
+from ..base.standardize import Setting, Standardized, standardized
 from ..intake.errors import DataError, check_choice, few, read_times
 from ..intake.profiles import is_profile, refuse_unknown_names
 from ..intake.table import as_frame
@@ -105,7 +105,13 @@ class Forecasts(FollowUpResults):
             cause, times = options["cause"], predict.from_origin(times, structure.origin)
             cause = None if cause is None and which != "cumulative_incidence" else structure.cause_number(cause)
             values, gradient = predict.event(fitted, history, landmark, times, which, cause, int(with_se))
-            se = spread.along(gradient.reshape(values.size, -1)).se if with_se else None
+            if not with_se:
+                return _Found(history.ids, values, None, predict.EVENT_LINKS[which])
+            se = self._upheld(
+                spread.along(gradient.reshape(values.size, -1)).se,
+                values,
+                lambda params: predict.event(replace(fitted, params=params), history, landmark, times, which, cause)[0],
+            )
             return _Found(history.ids, values, se, predict.EVENT_LINKS[which])
         marker = structure.markers[structure.marker_number(options["marker"])]
         if which == "measurement" and not marker.family.has_sd:
@@ -250,17 +256,21 @@ class Forecasts(FollowUpResults):
         number = None if which == "survival" else structure.cause_number(cause)
         table = cohort.at(np.arange(len(cohort)), np.zeros(len(cohort)), names, inclusive=True).take(slice(None), names)
 
-        def average(columns: Mapping[str, Any]) -> tuple[Floats, Floats]:
+        def average(params: Floats, columns: Mapping[str, Any]) -> tuple[Floats, Floats]:
             held = replace(cohort, subjects=table.assign(columns), paths={})
-            risk, gradient = predict.population_event(self._fitted, held, start, at, number)
+            risk, gradient = predict.population_event(replace(self._fitted, params=params), held, start, at, number)
             return (1 - risk, -gradient) if which == "survival" else (risk, gradient)
 
         changing = [name for name in names if len(cohort.changes([name])[0])]
         setting, points = Setting(column, values, reference, covariates), pd.Index(at, name="time")
-        found = standardized(average, table, changing, setting, points, predict.EVENT_LINKS[which], (0.0, 1.0))
-        return self._prediction(
-            found.means, self._spread.along(found.gradients).se, found.index, found.link, found.bounds
-        )
+
+        def means(params: Floats) -> Standardized:
+            link = predict.EVENT_LINKS[which]
+            return standardized(partial(average, params), table, changing, setting, points, link, (0.0, 1.0))
+
+        found = means(self._fit.params)
+        se = self._upheld(self._spread.along(found.gradients).se, found.means, lambda params: means(params).means)
+        return self._prediction(found.means, se, found.index, found.link, found.bounds)
 
     def baseline_hazard(
         self, times: ArrayLike, *, cause: Any = None, cumulative: bool = False, alpha: float = 0.05

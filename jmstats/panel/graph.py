@@ -75,12 +75,16 @@ class Graph:
             states.sort()
 
         def marks(names: Iterable[Any], option: str) -> Mask:
+            names = [spelled_as(name, states) for name in names]
             if unknown := [name for name in names if name not in states]:
                 raise ValueError(f"{option} names {few(unknown)}, but the states in transitions are {few(states, 30)}.")
             return np.array([state in names for state in states])
 
         def square(lists: Mapping[Any, list[Any]], option: str) -> Mask:
             marks(lists, option)
+            lists = {
+                spelled_as(state, states): [spelled_as(end, states) for end in ends] for state, ends in lists.items()
+            }
             if loops := [state for state, ends in lists.items() if state in ends]:
                 raise ValueError(f"{option} lists {few(loops)} under itself. List only the other states.")
             return np.array([marks(lists.get(state, []), option) for state in states])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..intake.columns import as_numbers, clean, is_missing
+from ..intake.columns import as_numbers, clean, is_missing, spelled_as
 from ..intake.errors import DataError, few
 from ..intake.expressions import Scope
 from ..intake.gaps import gap_length_findings, refuse_gap_lengths
@@ -153,6 +153,10 @@ def select(table: Table, options: Mapping[str, Any], scope: Scope, graph: Graph)
         if findings := gap_length_findings(table, options["time"]):
             raise DataError(f"{findings[0]} As it stands: {error}") from None
         raise
+    for unseen in np.flatnonzero(np.bincount(sample.record, minlength=graph.size)[: graph.size] == 0):
+        name, others = graph.states[unseen], np.delete(np.array(graph.states, object), unseen)
+        if (twin := spelled_as(name, others)) in list(others):
+            raise DataError(f"transitions has both {twin!r} and {name!r}, which no row has. Use one spelling.")
     living = sample.last & (graph.sets @ ~graph.absorbing)[sample.record]
     sample.table.refuse(
         living & sample.unscheduled & (options["followed_until"] in (None, tracing.LAST_ROW)),

@@ -4,6 +4,7 @@ import csv
 import io
 import pickle
 import pickletools
+import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -132,15 +133,40 @@ def test_every_export_keeps_its_cells(example):
 
 
 @every_estimator
-def test_other_threads_see_no_change_of_state(example):
-    def state():
-        return list(warnings.filters), [library["num_threads"] for library in threadpool_info()]
+def test_other_threads_see_no_change_of_state(example, monkeypatch):
+    def limits():
+        return [library["num_threads"] for library in threadpool_info()]
 
-    model = example.build(terms="x")
-    model.fit().shortcuts()
-    before = state()
-    with ThreadPoolExecutor(2) as pool:
-        jobs = [pool.submit(lambda: (model.fit().shortcuts(), model.fit().gof())) for _ in range(4)]
-        while not all(job.done() for job in jobs):
-            assert state() == before
-    assert all(job.result() for job in jobs) and state() == before
+    def noting(function):
+        return lambda *given, **named: callers.add(sys._getframe(1).f_globals["__name__"]) or function(*given, **named)
+
+    # pandas has momentary filters of its own, so the callers are watched, and not the filters.
+    callers, model, before = set(), example.build(terms="x"), limits()
+    for name in ("catch_warnings", "simplefilter", "filterwarnings"):
+        monkeypatch.setattr(warnings, name, noting(getattr(warnings, name)))
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(lambda: ((fit := model.fit()).shortcuts(), fit.gof(), fit.summary(), fit.bootstrap(2, rng=0)))
+        while not job.done():
+            assert limits() == before
+    assert job.result() and limits() == before
+    warnings.simplefilter("default", ImportWarning)
+    assert __name__ in callers and not any(caller.startswith("jmstats") for caller in callers)
+
+
+def test_ids_and_frames_do_not_leave_in_labels_or_classes_but_a_short_lookup_may():
+    example = EXAMPLES[0]
+    data = example.data.assign(name="patient " + example.data["id"].astype(str))
+
+    class Centre:
+        rows = data
+
+        def __call__(self, x):
+            return x - self.rows.x.mean()
+
+    names = {"centre": Centre(), "score": pd.Series({"north": 1.0, "south": 2.0, "west": 4.0})}
+    for terms in ("centre(x)", "I(name > 'patient 5')"):
+        with pytest.raises(ValueError, match="would stay with the results"):
+            example.fit(data, terms, eval_env=names).remove_data()
+    fit = example.fit(data, "site.map(score)", eval_env=names)
+    fit.remove_data()
+    assert example.predict(fit, data[:2]).notna().all(axis=None)

@@ -83,3 +83,49 @@ def test_the_summary_carries_what_could_bias_the_fit():
         warnings.simplefilter("ignore")
         notes = [" ".join(build(data, "Surv(time, status) ~ x").fit().summary().notes) for data in (rounded, DATA)]
     assert "Audit:" in notes[0] and "resolution" in notes[0] and "Audit:" not in notes[1]
+
+
+def test_new_rows_with_outcomes_are_predicted_only_while_at_risk():
+    fit = build(formula="Surv(time, status) ~ x + arm").fit()
+    assert fit.predict(DATA, times=[5], landmark=3).equals(fit.predict(times=[5], landmark=3))
+    assert len(fit.predict(DATA.assign(time=np.nan, status=np.nan), times=[5], landmark=3)) == len(DATA)
+
+
+def test_nothing_is_extrapolated_through_a_piece_that_was_hardly_observed():
+    data = DATA.assign(time=np.minimum(DATA.time, 3.02), status=DATA.status * (DATA.time < 3))
+    with pytest.warns(jmstats.EstimationWarning, match="do not determine"):
+        fit = jmstats.IntervalExponential.from_formula("Surv(time, status) ~ 1", data, knots=[3]).fit()
+    rate = data.status.sum() / np.minimum(data.time, 3).sum()
+    for found in (fit.predict(times=[2, 3.01, 30]).iloc[0], fit.standardize(times=[2, 3.01, 30]).predicted):
+        assert_allclose(found, [np.exp(-2 * rate), np.exp(-3 * rate), np.nan], 1e-5)
+
+
+def test_nesting_is_judged_on_the_values_when_rows_cannot_be_paired():
+    other = DATA.sort_values("x", ignore_index=True)
+    larger = build(formula="Interval(left, right) ~ ns(x, 3) + arm").fit()
+    assert larger.compare_lr_test(build(other).fit())[2] == 2
+    with pytest.raises(ValueError, match="its terms"):
+        larger.compare_lr_test(build(other.assign(x=np.exp(other.x))).fit())
+    with pytest.raises(ValueError, match="its effect"):
+        larger.compare_lr_test(build(formula="Interval(left, right) ~ 1", offset="arm", effect="po").fit())
+
+
+def test_a_value_that_the_formula_does_not_choose_may_be_missing():
+    data = DATA.assign(dose=DATA.x.where(DATA.arm == 1))
+    fit = build(data, "Interval(left, right) ~ np.where(arm == 1, dose, 0)").fit()
+    assert fit.llf == pytest.approx(build(formula="Interval(left, right) ~ x:arm").fit().llf)
+    assert build(data, "Interval(left, right) ~ np.where(dose > 0, dose, 0)").nobs == DATA.arm.sum()
+
+
+def test_a_series_that_only_counts_the_rows_of_a_sorted_frame_is_refused():
+    data = DATA.assign(clinic=DATA.id % 7).sort_values("x")
+    with pytest.raises(jmstats.DataError, match="two ways"):
+        build(data).fit(cov_type="cluster", cov_kwds={"groups": pd.Series(list(data.clinic))})
+    given = ("clinic", data.clinic.sort_index(), data.clinic + 1)
+    first, *rest = (build(data).fit(cov_type="cluster", cov_kwds={"groups": groups}).bse for groups in given)
+    assert_allclose(rest, [first, first])
+
+
+def test_a_bootstrap_of_two_clusters_is_about_as_wide_as_students_interval():
+    fit = build(DATA.assign(clinic=DATA.id % 2)).fit(cov_type="cluster", cov_kwds={"groups": "clinic"})
+    assert_allclose(np.ptp(fit.bootstrap(200, rng=0).conf_int().loc["x"]), np.ptp(fit.conf_int().loc["x"]), 0.25)

@@ -220,3 +220,13 @@ def test_what_is_missing_after_the_landmark_does_not_matter():
     assert fit.predict(rows, times=[4], landmark=1).equals(fit.predict(rows[:2], times=[4]))
     with pytest.raises(jmstats.DataError, match="missing"):
         fit.predict(rows, times=[4], landmark=3)
+
+
+def test_a_second_spelling_in_the_options_makes_no_new_state():
+    data = CLOSED[CLOSED.state != 99].assign(
+        state=lambda d: np.where(d.state == 4, "dead", np.where(d.state == 1, "well", "ill"))
+    )
+    options = {"followed_until": "last_row", "exact_states": ["Dead"], **NO_LABELS}
+    assert build(data, transitions={"well": ["ill", "dead"], "ill": ["well", "dead"]}, **options).states[-1] == "dead"
+    with pytest.raises(jmstats.DataError, match="both 'dead' and 'Dead'"):
+        build(data, transitions={"well": ["ill", "dead"], "ill": ["well", "Dead"]}, **options)
