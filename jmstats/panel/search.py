@@ -30,7 +30,10 @@ def best_optimum(likelihood: PanelLikelihood, start: Floats, weights: Floats, se
     if not np.isfinite(best.hessian).all() or search.maxiter < 2 * _ROUGH_STEPS:
         return search.examine(objective, start, best)
     curvature, axes = np.linalg.eigh(-best.hessian)
-    misfit = _is_misfit(outer, curvature, axes)
+    # The climb's own outer product costs nothing but is from short of the optimum, so what it shows is confirmed there.
+    misfit = _is_misfit(outer, curvature, axes) and _is_misfit(
+        -likelihood.total(best.theta, weights, 2, rough=True).hessian, curvature, axes
+    )
     if search.restarts and (curvature[0] < _WEAK or misfit or not best.converged):
         heights, idle, weak = [best.value], 0, axes[:, curvature < _WEAK]
         fastest = likelihood.mean_predictors(best.theta - start)[likelihood.structure.spans["move"]].max()

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import jmstats
+from tests.benchmarks import workloads
 from tests.panel import tables
 from tests.panel.schemes import quiet_fit
 
@@ -50,3 +51,8 @@ def test_a_rate_that_one_visit_sends_to_infinity_gives_no_tight_interval():
     fit = quiet_fit(PANEL("state ~ 1", data, groups="id", time="t", transitions={1: [2, 3]}, knots=[2]))
     assert fit.pmatrix(3, ci=True).loc[(1, 2)].isna().all() and np.isnan(fit.pmatrix(3).loc[1, 2])
     assert fit.pmatrix(1).loc[1, 2] == pytest.approx(0.4)
+
+
+def test_a_large_cohort_under_the_true_model_is_climbed_once(monkeypatch):
+    monkeypatch.delattr("jmstats.panel.search._scattered")
+    assert workloads.panel_model(workloads.panel(10_000, seed=7)).fit().converged
