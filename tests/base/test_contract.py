@@ -230,7 +230,9 @@ def test_the_number_of_threads_does_not_matter(example):
     model, params = example.build(data), clean_fit(example).params
     with threadpool_limits(1):
         alone = model.hessian(params)
-    np.testing.assert_allclose(model.hessian(params), alone, rtol=0, atol=1e-12 * np.abs(alone).max())
+    with threadpool_limits(2):
+        together = model.hessian(params)
+    np.testing.assert_allclose(together, alone, rtol=0, atol=1e-12 * np.abs(alone).max())
 
 
 def test_an_undetermined_parameter_leaves_the_other_tests_alone():

@@ -178,7 +178,8 @@ def _joint_options(data):
         data.assign(died=data["died"] * (1 + data["id"] % 2)),
         {"event_formula": "Surv(end, died, censored=0) ~ x"},
     )
-    yield "delayed entry", data[data["end"] > 1].assign(entry=1.0), {"event_formula": "Surv(entry, end, died) ~ x"}
+    late = data[data["end"] > 1].assign(entry=lambda rows: rows["id"] % 2)
+    yield "delayed entry", late, {"event_formula": "Surv(entry, end, died) ~ x"}
     yield "rounded events", data, {"event_formula": "Surv(end, died, resolution=0.5) ~ x", "tie_order": "before"}
     tied = last.assign(
         t=last["end"], y=data.groupby("id")["y"].last()[last["id"]].to_numpy() + rng.normal(-0.5, 0.4, len(last))
