@@ -1,10 +1,10 @@
 """Records of earlier formats, converted so that they keep the numbers and the meaning that they had."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from ..intake.design import compared_labels
 from . import plain
 
 
@@ -36,18 +36,10 @@ def _from_format_1(record: dict[str, Any]) -> dict[str, Any]:
 def _format_1_dtypes(record: dict[str, Any]) -> dict[str, Any]:
     """Recover the levels of categorical columns: from the data or, if those were removed, from comparisons."""
     if not record["frames"]:
-        return {column: {"labels": labels, "ordered": True} for column, labels in _compared(record["learned"])}
+        return {column: {"labels": labels, "ordered": True} for column, labels in compared_labels(record["learned"])}
     columns = (item for frame in record["frames"].values() for item in frame["columns"].items())
     return {
         name: {"labels": values["labels"], "ordered": values["ordered"]}
         for name, values in columns
         if isinstance(values, dict) and values["labels"] not in ([False, True], [False], [True])
     }
-
-
-def _compared(learned: Any) -> Iterator[tuple[str, list[Any]]]:
-    if isinstance(learned, dict) and "states" in learned:
-        yield from learned.get("compared", {}).items()
-    elif isinstance(learned, dict | list):
-        for part in learned.values() if isinstance(learned, dict) else learned:
-            yield from _compared(part)

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.iolib.openfile import get_file_obj
 
+from ..intake.design import compared_labels
 from ..intake.expressions import Scope
 from . import plain
 from .migrations import upgraded
@@ -135,12 +136,9 @@ class _RecordReader(pickle.Unpickler):
 def refuse_hidden_rows(recipe: Recipe, subjects: int) -> None:
     """Refuse a formula whose functions, values or remembered states hold rows of data."""
     held = {f"{name!r} in the formula": value for name, value in recipe.scope.names.items()}
-    held["A stateful transform in the formula"] = _found(recipe.learned, "attributes")
+    held["A stateful transform in the formula"] = _remembered(recipe.learned)
     labelled = {name: dtype["labels"] for name, dtype in recipe.scope.dtypes.items() if isinstance(dtype, dict)}
-    for name, labels in [
-        *labelled.items(),
-        *(item for seen in _found(recipe.learned, "compared") for item in seen.items()),
-    ]:
+    for name, labels in [*labelled.items(), *compared_labels(recipe.learned)]:
         if len(labels) >= max(subjects / 2, 10):
             raise ValueError(
                 f"The formula remembers the {len(labels):,} labels of {name!r}, which may identify subjects and would "
@@ -157,12 +155,12 @@ def refuse_hidden_rows(recipe: Recipe, subjects: int) -> None:
             )
 
 
-def _found(learned: Any, key: str) -> list[Any]:
-    """Collect what the designs have kept under a key: ``attributes`` of transforms, or ``compared`` labels."""
-    if isinstance(learned, dict) and key in learned:
-        return [learned[key]]
+def _remembered(learned: Any) -> list[Any]:
+    """Collect what the caller's own stateful transforms have kept."""
+    if isinstance(learned, dict) and "attributes" in learned:
+        return [learned["attributes"]]
     parts = learned.values() if isinstance(learned, dict) else learned if isinstance(learned, list) else ()
-    return [state for part in parts for state in _found(part, key)]
+    return [state for part in parts for state in _remembered(part)]
 
 
 class _RowFinder(cloudpickle.Pickler):  # type: ignore[misc]

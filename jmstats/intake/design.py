@@ -1,6 +1,7 @@
 """The right-hand side of a formula as a design matrix, learned once and kept as plain values."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -187,6 +188,15 @@ class _Sample:
 
     def eval(self, state: object, data: object) -> Any:
         return self.value
+
+
+def compared_labels(learned: Any) -> Iterator[tuple[str, list[Any]]]:
+    """Give each column that some design among nested records compares with text, with the labels that it kept."""
+    if isinstance(learned, dict) and "states" in learned and "compared" in learned:
+        yield from learned["compared"].items()
+    elif isinstance(learned, dict | list):
+        for part in learned.values() if isinstance(learned, dict) else learned:
+            yield from compared_labels(part)
 
 
 def _redundant(matrix: Floats, optional: Mask) -> Mask:

@@ -41,11 +41,14 @@ def _is_clock(sample: Sample, name: str) -> bool:
     known &= ~sample.last | (values != np.roll(values, 1))
     subject, time, values = sample.subject[known], sample.time[known], values[known]
     change = np.diff(values, prepend=0)[~run_starts(subject)]
-    change, ranks = change[change != 0], np.unique(values, return_inverse=True)[1].astype(float)
+    if len(change := change[change != 0]) < 2:
+        return False
+    one_way = abs(np.mean(np.sign(change)))
     # Wide bands of age cannot be told from a stage that only worsens, except by their name.
-    if _AGE.search(name) and len(change) >= 2 and abs(np.mean(np.sign(change))) >= 0.8:
+    if _AGE.search(name) and one_way >= 0.8:
         return True
-    if len(change) < 2 or ranks.max() < 2 or abs(np.mean(np.sign(change))) < 2 * _MOST - 1:
+    ranks = np.unique(values, return_inverse=True)[1].astype(float)
+    if ranks.max() < 2 or one_way < 2 * _MOST - 1:
         return False
     direction = np.sign(np.median(change))
     # A clock may stop at either end, as a top-coded age does, and its ranks undo a function of whole years.

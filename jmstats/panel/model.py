@@ -24,7 +24,7 @@ from ..intake.syntax import split_formula
 from ..intake.table import Table
 from ..numerics.arrays import Floats
 from ..numerics.newton import Optimum
-from . import audit, nesting, sample, simulate, starts, structure, tracing
+from . import audit, nesting, reading, sample, simulate, starts, structure, tracing
 from .graph import Graph, label_lists, listed, pair
 from .likelihood import PanelLikelihood
 from .results import PanelMarkovResults
@@ -212,10 +212,10 @@ class PanelMarkov(FollowUpModel[PanelMarkovResults]):
         return self._observed.likelihood  # type: ignore[return-value]
 
     def _read(self, frames: dict[str, pd.DataFrame]) -> dict[str, Table]:
-        return {"data": sample.read(frames["data"], self._options, self._scope, self._graph)}
+        return {"data": reading.read(frames["data"], self._options, self._scope, self._graph)}
 
     def _select(self, tables: dict[str, Table]) -> sample.Sample:
-        return sample.select(tables["data"], self._options, self._scope, self._graph)
+        return reading.select(tables["data"], self._options, self._scope, self._graph)
 
     def _learn(self) -> dict[str, Any]:
         return structure.learn(self._sample, self._options, self._scope, self._graph)

@@ -13,7 +13,7 @@ from ..intake.profiles import is_profile, refuse_changing, refuse_unknown_names,
 from ..intake.syntax import split_formula
 from ..intake.table import Table, as_frame
 from ..numerics.arrays import Floats, Ints, Mask, sum_by
-from . import landmarks, sample
+from . import landmarks, reading
 from .graph import Graph, listed
 from .quantities import advance
 from .sample import Sample
@@ -134,7 +134,7 @@ def read_new(model: "PanelMarkov", new: Any, landmark: float | None, state: Any)
         raise DataError("The new data have no rows.")
     names = model._scope.used([split_formula(options["formula"])[0]])
     if is_profile(new):
-        flags = [options[key] for key in ("time", *sample.FLAGS) if not isinstance(options[key], bool | None)]
+        flags = [options[key] for key in ("time", *reading.FLAGS) if not isinstance(options[key], bool | None)]
         known_names = [*structure.columns("move", "visit", "error"), *names, *flags]
         refuse_unknown_names(frame.columns, known_names, [options["groups"]])
     start = structure.start if landmark is None else landmark
@@ -145,7 +145,7 @@ def read_new(model: "PanelMarkov", new: Any, landmark: float | None, state: Any)
     if options["time"] in frame.columns:
         return _read_histories(model, frame, landmark)
     table = Table.read(frame, names, names, declared=dict.fromkeys(names, graph.labels)).complete(names, "raise")
-    record = sample.records(table, options["formula"], model._scope, graph)
+    record = reading.records(table, options["formula"], model._scope, graph)
     remedy = f"Give the state at the landmark, or the subject's history with {options['time']!r}."
     table.refuse((record < 0) | (record >= graph.size), "The state is censored", remedy)
     return Subjects(stack_new(model, frame, "move"), lambda params: np.eye(graph.size)[:, record], frame.index, start)
@@ -161,9 +161,9 @@ def _read_histories(model: "PanelMarkov", frame: pd.DataFrame, landmark: float |
         if frame[own["time"]].nunique() > 1:
             raise DataError(f"The new rows have different times and no {own['groups']!r}. Say whose each row is.")
         frame, options["groups"] = frame.assign(**{_ROW: np.arange(len(frame))}), _ROW
-    table = sample.read(frame, options, model._scope, graph)
+    table = reading.read(frame, options, model._scope, graph)
     visited = np.isin(np.arange(graph.size), structure.visited)
-    rows = sample.select_histories(table, options, model._scope, graph, visited, landmark)
+    rows = reading.select_histories(table, options, model._scope, graph, visited, landmark)
     if lost := table.without_empty_rows().subjects[1].difference(rows.ids).tolist():
         raise DataError(f"Covariates are missing for the subjects {few(lost)}. Fill them in.")
     rows.table.refuse(

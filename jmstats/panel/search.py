@@ -27,14 +27,14 @@ _MISFIT, _BEYOND_CHANCE = 1.6, 8.0
 def best_optimum(likelihood: PanelLikelihood, start: Floats, weights: Floats, search: Search) -> Optimum:
     """Climb from the start. After a weak direction or a gross misfit, climb from others too, and keep the best."""
     objective, (best, outer) = objective_of(likelihood, weights), _climb(likelihood, start, weights, search)
-    if not np.isfinite(best.hessian).all() or search.maxiter < 2 * _ROUGH_STEPS:
+    if not search.restarts or not np.isfinite(best.hessian).all() or search.maxiter < 2 * _ROUGH_STEPS:
         return search.examine(objective, start, best)
     curvature, axes = np.linalg.eigh(-best.hessian)
     # The climb's own outer product costs nothing but is from short of the optimum, so what it shows is confirmed there.
     misfit = _is_misfit(outer, curvature, axes) and _is_misfit(
         -likelihood.total(best.theta, weights, 2, rough=True).hessian, curvature, axes
     )
-    if search.restarts and (curvature[0] < _WEAK or misfit or not best.converged):
+    if curvature[0] < _WEAK or misfit or not best.converged:
         heights, idle, weak = [best.value], 0, axes[:, curvature < _WEAK]
         fastest = likelihood.mean_predictors(best.theta - start)[likelihood.structure.spans["move"]].max()
         rugged = misfit or fastest > _RUNAWAY

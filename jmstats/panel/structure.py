@@ -15,7 +15,8 @@ from ..numerics.arrays import Floats, Ints, Mask
 from ..numerics.baselines import Baseline, place_knots
 from .clocks import refuse_clocks
 from .graph import Graph
-from .sample import Sample, covariate_codes, fixed_initial, rate_formulas
+from .reading import covariate_codes, fixed_initial, rate_formulas
+from .sample import Sample
 
 MAX_COEFFICIENTS = 2000
 CONSTANT = "~ 1"

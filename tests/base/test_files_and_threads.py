@@ -170,3 +170,9 @@ def test_ids_and_frames_do_not_leave_in_labels_or_classes_but_a_short_lookup_may
     fit = example.fit(data, "site.map(score)", eval_env=names)
     fit.remove_data()
     assert example.predict(fit, data[:2]).notna().all(axis=None)
+
+
+def test_a_covariate_may_have_the_name_of_a_field_of_the_record():
+    fit = EXAMPLES[0].fit(EXAMPLES[0].data.assign(compared=lambda d: d.x), "compared")
+    fit.remove_data()
+    assert "compared" in str(fit.summary())

@@ -167,3 +167,13 @@ def test_the_likelihood_is_the_integral_and_each_subjects_own(seed):
     step = np.random.default_rng(seed).normal(0, 1e-6, len(params))
     slope = (built.loglike(params + step) - built.loglike(params - step)) / 2
     assert built.score(params) @ step == pytest.approx(slope, rel=1e-3, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_origin_without_entry_times_is_entry_at_the_origin(seed):
+    data, options, _, params = draw(seed)
+    shift = options["shift"]
+    options = {name: value for name, value in options.items() if name not in ("kind", "shift")} | {"origin": shift}
+    stated = model(data.assign(entry=shift), **options)
+    implied = model(data, **options | {"event_formula": options["event_formula"].replace("entry, ", "")})
+    np.testing.assert_allclose(implied.loglikeobs(params.to_numpy()), stated.loglikeobs(params.to_numpy()), 1e-12)

@@ -151,3 +151,14 @@ def test_a_landmark_prediction_filters_the_rows_up_to_it(seed):
     assert list(found.index) == list(expected)
     assert_allclose(found, list(expected.values()), 1e-8, 1e-12)
     assert_allclose(fit.predict(data, "occupancy", times=[4.0], landmark=landmark).loc[found.index], found, 1e-9, 1e-12)
+
+
+@pytest.mark.parametrize("seed", SEEDS[:20])
+def test_a_stepwise_covariate_holds_at_each_rows_value(seed):
+    data, options, _, params = draw(seed)
+    data = data.assign(x=(data["t"] + data["id"] % 3) / 4)
+    with pytest.raises(ValueError, match="climbs with the clock"):
+        PanelMarkov.from_formula("state ~ x", data, **options)
+    model = PanelMarkov.from_formula("state ~ x", data, stepwise=["x"], **options)
+    expected = Brute(params, options).loglikeobs(data) * data.groupby("id")["w"].first()
+    assert_allclose(model.loglikeobs(params), expected, 1e-9, 1e-12)
