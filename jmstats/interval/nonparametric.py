@@ -18,6 +18,7 @@ from ..intake.expressions import Scope, caller_namespace
 from ..intake.table import FrameLike, as_frame
 from ..numerics import npmle
 from ..numerics.arrays import Floats, Ints, run_starts
+from ..numerics.step_fit import fit_steps
 from .data.curve_groups import curve_groups
 from .data.sample import IntervalSample, read_table, select_sample
 from .diagnostics import plots
@@ -226,7 +227,7 @@ def _estimate_by_group(sample: IntervalSample, group: Ints, is_sampled: bool) ->
     for rows in np.split(np.argsort(group, kind="stable"), group_ends[:-1]):
         events = sample.events.take(rows)
         weights = sample.weights[rows]
-        curves.append(npmle.fit_steps(events.entry, events.left, events.right, weights))
+        curves.append(fit_steps(events.entry, events.left, events.right, weights))
         is_first = run_starts(sample.subject[rows])
         nobs.append(int(is_first.sum() if is_sampled else weights[is_first].sum()))
     return curves, np.array(nobs)

@@ -1,164 +1,145 @@
-"""Matrices whose rows are each one run of ones: products in linear time, and weighted normal equations.
+"""Matrices whose rows are each one run of ones, and their products in linear time.
 
-Row i of such a matrix A is 1 in the columns from ``start[i]`` up to, but not including, ``stop[i]``.
+The columns are the rises of a step function, in one or several strata. *Level* k is the sum of the first k columns,
+counted only within the stratum of the last of them, and level 0 is zero in every stratum. Row i of such a matrix A
+takes level ``stop[i]`` less level ``start[i]``.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 
-from .arrays import Floats, Ints, Mask
-
-# The most entries in the banded preconditioner.
-_BAND_ENTRIES = 40_000
-_MAX_ITERATIONS = 300
-# Conjugate gradients stop when the squared residual, in the preconditioner's norm, has fallen by this factor.
-_RESIDUAL_REDUCTION = 1e-8
+from .arrays import Floats, Ints, Mask, run_starts
 
 
-def scatter_over_ranges(start: Ints, stop: Ints, values: Floats, n_columns: int) -> Floats:
-    """Return ``A.T @ values``: add each value to the columns from its `start` up to its `stop`."""
-    changes = np.bincount(start, values, n_columns + 1) - np.bincount(stop, values, n_columns + 1)
-    return np.cumsum(changes, dtype=float)[:-1]
+@dataclass(frozen=True)
+class StepColumns:
+    """Columns in order of their `stratum`, (columns,), and within it of time."""
+
+    stratum: Ints
+
+    def __len__(self) -> int:
+        return len(self.stratum)
+
+    @cached_property
+    def is_first(self) -> Mask:
+        """Which columns begin a stratum."""
+        return run_starts(self.stratum)
+
+    @cached_property
+    def first_of_stratum(self) -> Ints:
+        """The column with which each one's stratum begins."""
+        return np.maximum.accumulate(np.arange(len(self)) * self.is_first)
+
+    def levels(self, values: Floats) -> Floats:
+        """Sum up within strata, from (columns,) to (1 + columns,)."""
+        return np.concatenate([[0.0], self._running_sums(values, backward=False)])
+
+    def by_column(self, by_level: Floats) -> Floats:
+        """Convert a derivative by the levels, (1 + columns,), to one by the columns, (columns,)."""
+        return self._running_sums(by_level[1:], backward=True)
+
+    def differences(self, levels: Floats) -> Floats:
+        """Undo `levels`, given all but level 0."""
+        return np.where(self.is_first, levels, np.diff(levels, prepend=0))
+
+    def by_level(self, by_column: Floats) -> Floats:
+        """Undo `by_column`, but for level 0."""
+        return by_column - np.append((by_column * ~self.is_first)[1:], 0)
+
+    def level_within(self, count: Ints, stratum: Ints) -> Ints:
+        """Return the level of a `stratum` after the first `count` columns: 0 if none of them is its own."""
+        return np.where(np.r_[-1, self.stratum][count] == stratum, count, 0)
+
+    def take(self, kept: Mask) -> tuple["StepColumns", Ints]:
+        """Select columns. Also return what each level becomes, (1 + columns,)."""
+        columns = StepColumns(self.stratum[kept])
+        return columns, np.r_[0, columns.level_within(np.cumsum(kept), self.stratum)]
+
+    def _running_sums(self, values: Floats, backward: bool) -> Floats:
+        if len(self) == 0 or self.stratum[0] == self.stratum[-1]:
+            return np.cumsum(values[::-1], dtype=float)[::-1] if backward else np.cumsum(values, dtype=float)
+        # Sums that start again in each stratum solve a bidiagonal system, and lose no digits to an earlier stratum.
+        sums, _ = lapack.dtbtrs(self._differencing, values, uplo="L", trans="T" if backward else "N", diag="U")
+        return np.asarray(sums)
+
+    @cached_property
+    def _differencing(self) -> Floats:
+        return np.asfortranarray([np.ones(len(self)), np.append(self.is_first[1:] - 1.0, 0)])
 
 
 @dataclass(frozen=True)
 class WeightedRanges:
-    """The matrix A, with a weight for each row. W is the diagonal matrix of the weights.
+    """The matrix A, with a weight for each row.
 
     Attributes
     ----------
     start, stop : (rows,)
-        Each row's first column, and the one after its last.
+        The two levels of each row, which are equal if it is empty.
     weights : (rows,)
-        The diagonal of W.
-    n_columns : int
-        The number of columns.
+    columns : StepColumns
     """
 
     start: Ints
     stop: Ints
     weights: Floats
-    n_columns: int
+    columns: StepColumns
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    @property
+    def first_column(self) -> Ints:
+        """The first column of each row, of which none may be empty. Its last is ``stop - 1``."""
+        return np.where(self.start > 0, self.start, self.columns.first_of_stratum[self.stop - 1])
 
     def totals(self, values: Floats) -> Floats:
         """Return ``A @ values``, from (columns,) to (rows,)."""
-        cumulative = _cumulative(values)
-        return cumulative[self.stop] - cumulative[self.start]
+        return self.between(self.columns.levels(values))
+
+    def between(self, levels: Floats) -> Floats:
+        """Return the same, given the levels of the values."""
+        return levels[self.stop] - levels[self.start]
 
     def scatter(self, values: Floats) -> Floats:
         """Return ``A.T @ values``, from (rows,) to (columns,)."""
-        return scatter_over_ranges(self.start, self.stop, values, self.n_columns)
+        return self.columns.by_column(self.to_levels(values))
 
-    def normal_product(self, values: Floats) -> Floats:
-        """Return ``A.T @ W @ A @ values``, from (columns,) to (columns,)."""
-        return self.scatter(self.weights * self.totals(values))
+    def to_levels(self, values: Floats) -> Floats:
+        """Return the derivative of ``values @ between(levels)`` by the levels, (1 + columns,)."""
+        size = len(self.columns) + 1
+        return np.bincount(self.stop, values, size) - np.bincount(self.start, values, size)
 
-    def take(self, rows: Mask) -> "WeightedRanges":
+    def take(self, rows: Mask | Ints) -> "WeightedRanges":
         """Select rows."""
-        return WeightedRanges(self.start[rows], self.stop[rows], self.weights[rows], self.n_columns)
+        return WeightedRanges(self.start[rows], self.stop[rows], self.weights[rows], self.columns)
 
-    def on_columns(self, columns: Mask) -> "WeightedRanges":
-        """Select columns, which can leave some rows empty."""
-        columns_before = _cumulative(columns)
-        return WeightedRanges(
-            columns_before[self.start], columns_before[self.stop], self.weights, int(columns_before[-1])
-        )
+    def weighted(self, weights: Floats) -> "WeightedRanges":
+        """Replace the weights."""
+        return replace(self, weights=weights)
+
+    def on_columns(self, columns: StepColumns, new_level: Ints) -> "WeightedRanges":
+        """Keep the columns that `StepColumns.take` has given. This can leave some rows empty."""
+        return WeightedRanges(new_level[self.start], new_level[self.stop], self.weights, columns)
 
     def merged(self) -> "WeightedRanges":
-        """Merge equal rows, adding their weights."""
-        n_ends = self.n_columns + 1
-        distinct, row = np.unique(self.start * n_ends + self.stop, return_inverse=True)
-        weights = np.bincount(row, self.weights, len(distinct))
-        return WeightedRanges(distinct // n_ends, distinct % n_ends, weights, self.n_columns)
+        """Merge equal rows, adding their weights, if the columns are few enough for many rows to be equal."""
+        size = len(self.columns) + 1
+        if size**2 > 4 * len(self):
+            return self
+        weights = np.bincount(self.start * size + self.stop, self.weights)
+        pairs = np.flatnonzero(weights)
+        return WeightedRanges(pairs // size, pairs % size, weights[pairs], self.columns)
 
-
-def solve_normal_equations(ranges: WeightedRanges, target: Floats) -> Floats:
-    """Solve ``A.T @ W @ A @ x = target`` for x, both (columns,), by preconditioned conjugate gradients.
-
-    The unknowns are the cumulative sums ``s[k] = x[0] + ... + x[k - 1]``, with s[0] = 0. As ``(A @ x)[i]`` is
-    ``s[stop[i]] - s[start[i]]``, each row links just two of them, and their matrix L is a sparse graph Laplacian.
-    """
-    if ranges.n_columns == 0:
-        return target
-    links = _with_ridge(ranges.take(ranges.stop > ranges.start))
-    precondition = _preconditioner(links)
-    residual = -np.diff(target, append=0)
-    solution = np.zeros(ranges.n_columns + 1)
-    direction = np.zeros(ranges.n_columns + 1)
-    initial_norm, previous_norm = 0.0, 1.0
-    for iteration in range(_MAX_ITERATIONS):
-        preconditioned = precondition(residual)
-        squared_norm = float(residual @ preconditioned)
-        if iteration == 0:
-            initial_norm = squared_norm
-        if squared_norm <= _RESIDUAL_REDUCTION * initial_norm:
-            break
-        direction[1:] = preconditioned + squared_norm / previous_norm * direction[1:]
-        image = _laplacian_product(links, direction)
-        step_length = squared_norm / (direction[1:] @ image)
-        solution += step_length * direction
-        residual -= step_length * image
-        previous_norm = squared_norm
-    return np.diff(solution)
-
-
-def _cumulative(values: Floats) -> Floats:
-    return np.concatenate([[0], np.cumsum(values)])
-
-
-def _with_ridge(ranges: WeightedRanges) -> WeightedRanges:
-    """Add a slight row for each column alone, which keeps the matrix definite where the solution is not unique."""
-    columns = np.arange(ranges.n_columns)
-    ridge = 1e-10 * ranges.scatter(ranges.weights) + 1e-12
-    return WeightedRanges(
-        start=np.concatenate([ranges.start, columns]),
-        stop=np.concatenate([ranges.stop, columns + 1]),
-        weights=np.concatenate([ranges.weights, ridge]),
-        n_columns=ranges.n_columns,
-    )
-
-
-def _laplacian_product(links: WeightedRanges, sums: Floats) -> Floats:
-    """Return ``L @ sums[1:]``, from (1 + columns,) to (columns,)."""
-    weighted = links.weights * (sums[links.stop] - sums[links.start])
-    return (np.bincount(links.stop, weighted, len(sums)) - np.bincount(links.start, weighted, len(sums)))[1:]
-
-
-def _preconditioner(links: WeightedRanges) -> Callable[[Floats], Floats]:
-    """Return a function that roughly solves ``L @ s = residual``.
-
-    It solves with a band of L, which for a small problem is all of it. Otherwise it adds a solution with the row
-    sums of ``A.T @ W @ A`` as a diagonal, for the slowly varying part that a band misses.
-    """
-    size = links.n_columns
-    bandwidth = min(size - 1, max(1, _BAND_ENTRIES // size))
-    factor = linalg.cholesky_banded(_laplacian_band(links, bandwidth), lower=True, check_finite=False)
-
-    def by_band(residual: Floats) -> Floats:
-        return linalg.cho_solve_banded((factor, True), residual, check_finite=False)
-
-    if bandwidth == size - 1:
-        return by_band
-    row_sums = links.scatter(links.weights * (links.stop - links.start))
-
-    def by_band_and_diagonal(residual: Floats) -> Floats:
-        residual_by_column = np.cumsum(residual[::-1])[::-1]
-        return by_band(residual) + np.cumsum(residual_by_column / row_sums)
-
-    return by_band_and_diagonal
-
-
-def _laplacian_band(links: WeightedRanges, bandwidth: int) -> Floats:
-    """Return the diagonals of L in LAPACK's lower form, ``band[d, j] = L[j + d, j]``: (1 + bandwidth, columns)."""
-    size = links.n_columns
-    distance = links.stop - links.start
-    # A link to s[0], which is fixed, is on the main diagonal alone.
-    in_band = (distance <= bandwidth) & (links.start > 0)
-    cell = distance[in_band] * size + links.start[in_band] - 1
-    band = -np.bincount(cell, links.weights[in_band], (bandwidth + 1) * size).reshape(bandwidth + 1, size).astype(float)
-    degree = np.bincount(links.start, links.weights, size + 1) + np.bincount(links.stop, links.weights, size + 1)
-    band[0] = degree[1:] * (1 + 1e-13)  # rounding must not cost the diagonal its dominance
-    return band
+    @classmethod
+    def stacked(cls, parts: list["WeightedRanges"], columns: StepColumns) -> "WeightedRanges":
+        """Put the rows of several matrices together."""
+        none = np.empty(0, int)
+        return cls(
+            start=np.concatenate([none, *(part.start for part in parts)]),
+            stop=np.concatenate([none, *(part.stop for part in parts)]),
+            weights=np.concatenate([np.empty(0), *(part.weights for part in parts)]),
+            columns=columns,
+        )

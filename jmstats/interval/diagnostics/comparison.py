@@ -11,6 +11,7 @@ from ...intake.table import factorize
 from ...numerics import npmle
 from ...numerics.arrays import Floats, Ints, weighted_quantile
 from ...numerics.groups import group_of, quantile_cuts
+from ...numerics.step_fit import fit_steps
 from ..data.sample import IntervalSample
 from ..prediction.curves import EventCurves, FittedRows
 from ..structure.parameters import IntervalStructure
@@ -64,7 +65,7 @@ class SurvivalComparison:
         for number in range(len(self.labels)):
             members = np.flatnonzero(self.group == number)
             events = self.sample.events.take(members)
-            curves.append(npmle.fit_steps(events.entry, events.left, events.right, self.sample.weights[members]))
+            curves.append(fit_steps(events.entry, events.left, events.right, self.sample.weights[members]))
         return curves
 
     def fitted_survival(self, times: Floats) -> Floats:

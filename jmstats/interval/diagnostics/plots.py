@@ -14,6 +14,7 @@ from ...base.subjects import Grouping
 from ...intake.errors import DataError
 from ...numerics import npmle
 from ...numerics.arrays import Floats, weighted_quantile
+from ...numerics.step_fit import fit_steps
 from .comparison import SurvivalComparison
 from .residuals import HazardIntervals
 
@@ -52,7 +53,7 @@ def survival(comparison: SurvivalComparison, ax: Axes | None) -> Figure:
 def cox_snell(intervals: HazardIntervals, weights: Floats, ax: Axes | None) -> Figure:
     """Draw the nonparametric cumulative hazard of the intervals of fitted hazard."""
     left = intervals.before
-    curve = npmle.fit_steps(np.zeros(len(left)), left, left + intervals.within, weights)
+    curve = fit_steps(np.zeros(len(left)), left, left + intervals.within, weights)
     limit = float(weighted_quantile(left, weights, 0.99)) * 1.05 or 1.0
     figure, axes = canvas(ax, (4.8, 4.6))
     axes.plot([0, limit], [0, limit], color="0.5", linestyle="--", linewidth=1, label="Expected under the model")
