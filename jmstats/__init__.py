@@ -11,7 +11,15 @@ from .base.summary import Summary
 from .base.validation import Validation
 from .components.life_tables import LifeTable
 from .intake.errors import DataError
-from .interval import IntervalExponential, IntervalRegression, IntervalResults, TurnbullResults, turnbull
+from .interval import (
+    IntervalExponential,
+    IntervalRegression,
+    IntervalResults,
+    SemiparametricResults,
+    TurnbullResults,
+    compare_tails,
+    turnbull,
+)
 from .joint import JointMarkerEvent, JointMarkerEventResults
 from .panel import PanelMarkov, PanelMarkovResults, panel_rows
 
@@ -33,10 +41,12 @@ __all__ = [
     "PanelMarkovResults",
     "Prediction",
     "Report",
+    "SemiparametricResults",
     "Summary",
     "TurnbullResults",
     "Validation",
     "compare",
+    "compare_tails",
     "datasets",
     "load",
     "panel_rows",

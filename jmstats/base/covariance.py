@@ -24,7 +24,7 @@ class Covariance:
     corrected : bool
         Whether to apply the small-sample factor of clusters.
     parameters : int, optional
-        Those that the factor counts, if not the ones that are neither held fixed nor profiled out.
+        Those that the factor counts, if not the ones that are not held fixed.
     strata : (subjects,), optional
         The number of the design stratum within which each subject's cluster was drawn.
     sampled : bool

@@ -6,6 +6,7 @@ A pickled `Prediction` names this module and its fields, so they must stay as th
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -51,6 +52,13 @@ class Band:
         return median + np.sign(scores)[:, None] * reach
 
 
+class Limits(Protocol):
+    """Confidence limits that do not follow from an estimate and its standard error alone."""
+
+    def ends(self, alpha: float, df: float) -> Floats:
+        """Return the lower and upper limits, (2, rows)."""
+
+
 @dataclass(frozen=True, repr=False)
 class Prediction:
     """Estimates with their standard errors.
@@ -70,6 +78,9 @@ class Prediction:
         For a subject's marker, the quantiles that take the place of a symmetric interval.
     spread : optional
         How the rows vary together, which `cov` and `contrast` read. If it holds draws, intervals are their percentiles.
+    limits : optional
+        For a nonparametric curve, intervals that cover every place at which a step can be, even where the estimate
+        is undefined.
 
     Examples
     --------
@@ -88,6 +99,7 @@ class Prediction:
     bounds: Bounds | None = None
     band: Band | None = None
     spread: Spread | None = None
+    limits: Limits | None = None
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the confidence intervals.
@@ -110,6 +122,9 @@ class Prediction:
         0 12.0      0.70      0.85
           24.0      0.35      0.55
         """
+        if self.limits is not None:
+            lower, upper = self.limits.ends(alpha, self.df)
+            return pd.DataFrame({"ci_lower": lower, "ci_upper": upper}, index=self.predicted.index)
         value = self.predicted.to_numpy(float)
         se = self.se.to_numpy(float)
         half_width = critical_value(alpha, self.df) * se

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..intake.errors import DataError
-from ..numerics.arrays import Floats, Ints, Mask
+from ..numerics.arrays import Floats, Mask
 from ..numerics.constraints import ConstrainedSubspace, Constraints, Subspace
 from ..numerics.likelihood import Likelihood
 from ..numerics.newton import Optimum
@@ -50,9 +50,6 @@ class Target:
     weights : (subjects,)
     maximizer : callable, optional
         The estimator's own route to the optimum. By default Newton's method runs once, from the start.
-    profiled : ndarray of int
-        The positions of nuisance parameters, which are maximised over and then left out. The covariance of the
-        others is the inverse curvature of their profile likelihood, or its sandwich.
     tolerance : float
         Without a `maximizer`, the search stops when no coordinate would move by more.
     """
@@ -61,31 +58,19 @@ class Target:
     scaling: Scaling
     weights: Floats
     maximizer: Maximizer | None = None
-    profiled: Ints = field(default_factory=lambda: np.empty(0, int))
     tolerance: float = 1e-5
 
-    @property
-    def reported(self) -> Ints:
-        """The positions of the parameters that are not profiled out."""
-        return np.delete(np.arange(len(self.scaling.shift)), self.profiled)
-
-    def completed(self, params: Floats, theta: Floats) -> Floats:
-        """Add to the reported `params` the nuisance parameters of the internal point `theta`."""
-        every = self.scaling.to_user(theta)
-        every[self.reported] = params
-        return every
-
     def loglike(self, params: Floats) -> float:
-        """Return the log-likelihood at all the user's parameters."""
+        """Return the log-likelihood at the user's parameters."""
         return self.likelihood.total(self.scaling.to_internal(params), self.weights, 0).value
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """The `params` that are not profiled out, in the user's units, and their `uncertainty`.
+    """The `params`, in the user's units, and their `uncertainty`.
 
-    One that the constraints hold fixed has a standard error of 0. The `solution` and its `start` have every
-    internal coordinate. If the uncertainty is a sandwich, `model_root` is the root of the inverse information.
+    One that the constraints hold fixed has a standard error of 0. The `solution` and its `start` are in
+    internal coordinates. If the uncertainty is a sandwich, `model_root` is the root of the inverse information.
     `weak` marks the parameters that the data barely determine.
     """
 
@@ -121,7 +106,7 @@ def estimate(
     weights : (subjects,), optional
         Replace the target's, as in a resample. They may be 0.
     constraints : Constraints, optional
-        Linear equations in all the user's parameters, the profiled ones too.
+        Linear equations in the user's parameters.
     covariance : Covariance
     search : Search, optional
         The method and its limits.
@@ -153,11 +138,10 @@ def estimate(
     def scores() -> Floats:
         return solution.likelihood.by_subject(optimum.theta, 1)[1] @ subspace.directions(optimum.theta)
 
-    reported = target.reported
-    uncertainty = covariance.estimate(-optimum.hessian, jacobian[reported], scores, weights)
-    model_root = None if covariance.kind == "nonrobust" else jacobian[reported] @ inverse_root(-optimum.hessian)
-    weak = barely_determined(-optimum.hessian, jacobian[reported]) & ~uncertainty.undetermined
-    return Estimate(params[reported], uncertainty, model_root, weak, solution, start)
+    uncertainty = covariance.estimate(-optimum.hessian, jacobian, scores, weights)
+    model_root = None if covariance.kind == "nonrobust" else jacobian @ inverse_root(-optimum.hessian)
+    weak = barely_determined(-optimum.hessian, jacobian) & ~uncertainty.undetermined
+    return Estimate(params, uncertainty, model_root, weak, solution, start)
 
 
 def _maximize(target: Target, start: Floats, weights: Floats, search: Search) -> Solution:

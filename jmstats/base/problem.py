@@ -260,16 +260,12 @@ class Problem(ABC, Generic[OptionsT, SampleT, LearnedT, StructureT]):
         """Estimate the parameters, from the user's `start_params` or the automatic ones. See `estimation.estimate`."""
         _ = self._is_estimable
         with np.errstate(all="ignore"):
-            start = self.start() if start_params is None else self._internal_start(start_params)
+            start = self.start() if start_params is None else self.target.scaling.to_internal(start_params)
         result = estimate(
             self.target, start, weights=weights, constraints=constraints, covariance=covariance, search=search
         )
         self.check_estimates(result.params)
         return result
-
-    def _internal_start(self, params: Floats) -> Floats:
-        target = self.target
-        return target.scaling.to_internal(target.completed(params, self.start()) if len(target.profiled) else params)
 
     @cached_property
     def _is_estimable(self) -> bool:
@@ -310,13 +306,9 @@ class Problem(ABC, Generic[OptionsT, SampleT, LearnedT, StructureT]):
 
     def _alternative(self, result: Estimate) -> Floats:
         target = replace(self.target, likelihood=result.solution.likelihood)
-
-        def loglike(params: Floats) -> float:
-            return target.loglike(target.completed(params, result.solution.optimum.theta))
-
         with np.errstate(all="ignore"):
-            start = target.scaling.to_user(result.start)[target.reported]
-            return alternative_point(loglike, result.params, start, result.uncertainty)
+            start = target.scaling.to_user(result.start)
+            return alternative_point(target.loglike, result.params, start, result.uncertainty)
 
     def cautions(self, fit: Fit) -> list[str]:
         """Return what the user must be told of a fit, both as warnings and in the summary."""

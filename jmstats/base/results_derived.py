@@ -18,6 +18,7 @@ from .estimates import Prediction, labelled_prediction
 from .exceptions import EstimationWarning
 from .fit import ALTERNATIVE
 from .model import Parameters, ProblemT, read_parameters
+from .plain import Record
 from .quantities import Quantity, QuantityShape, with_infinite_limits
 from .resampling import Seed, resample_seeds, resampled_estimate, resampled_spread, run_jobs
 from .results_estimates import EstimateResults, ModelT
@@ -225,11 +226,13 @@ class DerivedResults(EstimateResults[ModelT, ProblemT]):
             return DrawSpread(draws[~failed])
         return resampled_spread(draws[~failed], self._fit.df, is_stratified=self._fit.strata is not None)
 
-    def _value_at(self, params: Floats, function: Callable[[Self], Quantity], shape: QuantityShape) -> Floats:
+    def _value_at(
+        self, params: Floats, function: Callable[[Self], Quantity], shape: QuantityShape, details: Record | None = None
+    ) -> Floats:
         """Evaluate a function at other parameters. It is NaN where the results refuse it, as when it overflows."""
         try:
             with np.errstate(all="ignore"):
-                returned = function(self._moved_to(params))
+                returned = function(self._moved_to(params) if details is None else self._as_refitted(params, details))
         except (ValueError, OverflowError):
             return np.full(shape.table.size, np.nan)
         return shape.read(returned)
@@ -239,14 +242,19 @@ class DerivedResults(EstimateResults[ModelT, ProblemT]):
         refit = resampled_estimate(self._problem, self._fit, seed)
         if refit is None:
             return np.full(shape.table.size, np.nan)
-        values = self._value_at(refit.params, function, shape)
+        value_at = partial(self._value_at, function=function, shape=shape, details=refit.solution.details)
+        values = value_at(refit.params)
         ran_off = refit.uncertainty.undetermined & ~self._fit.uncertainty.undetermined
         if not ran_off.any():
             return values
         # Along the flat directions alone, so that what the resample determines stays as it is.
         flat = refit.uncertainty.flat
         step = flat @ np.linalg.lstsq(flat[ran_off], (refit.params - self._fit.params)[ran_off], rcond=None)[0]
-        return with_infinite_limits(shape.values, values, self._value_at(refit.params + step, function, shape))
+        return with_infinite_limits(shape.values, values, value_at(refit.params + step))
+
+    def _as_refitted(self, params: Floats, details: Record) -> Self:
+        """Return these results at a refit's parameters, and with anything else that its `details` estimate."""
+        return self._moved_to(params)
 
 
 def _refuse_outside_range(values: Floats, link: str) -> None:

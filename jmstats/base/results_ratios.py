@@ -70,7 +70,7 @@ class RatioResults(DerivedResults[ModelT, ProblemT]):
                estimate    se  ci_lower  ci_upper
         chemo      2.59  0.72      1.49      4.48
         """
-        if (kind := self._log_ratios().kind) != "hazard ratio":
+        if not (kind := self._log_ratios().kind).endswith("hazard ratio"):
             raise NotAvailableError(f"The effects of this model are {kind}s. See summary().frames.")
         units = self._ratio_units(per)
         table = self._ratio_table(alpha, units)

@@ -87,7 +87,8 @@ class Validator(Generic[StructureT, SampleT]):
         refit = reweighted(problem, fit, problem.subjects.weights * (fold != k))
         if refit is None:
             return None
-        return self._risks(problem, problem.sample, refit.params, wanted & (fold == k)[:, None])[fold == k]
+        refitted = problem.as_fitted(refit.solution.details)
+        return self._risks(refitted, problem.sample, refit.params, wanted & (fold == k)[:, None])[fold == k]
 
 
 def at_face_value(events: Events, resolution: float | None) -> Events:

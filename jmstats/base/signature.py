@@ -14,6 +14,8 @@ FIRST_STATES = "first states"
 ALL_FIRST_STATES = "all first states"
 # The key of the log-likelihood and the parameters that a multinomial model of the other first states would add.
 CONDITIONED_ON = "conditioned on"
+# The key of the strata of a nonparametric baseline, and of how it treats exact times.
+STEP_BASELINE = "nonparametric baseline"
 
 
 def fingerprint(weights: Floats, *columns: Floats) -> list[float]:
@@ -44,6 +46,16 @@ def require_same_observations(signatures: Mapping[Hashable, Signature]) -> None:
             raise ValueError(
                 f"{first!r} and {name!r} differ in their subjects, sampling weights, clusters or design strata. A "
                 "design-based AIC compares only fits of one sample, with one design."
+            )
+        if (STEP_BASELINE in reference) != (STEP_BASELINE in signature):
+            raise ValueError(
+                f"Only one of {first!r} and {name!r} has a nonparametric baseline. Its steps cannot be counted as "
+                "parameters, so there is no AIC or likelihood ratio against a parametric fit."
+            )
+        if not _agree(reference.get(STEP_BASELINE, []), signature.get(STEP_BASELINE, [])):
+            raise ValueError(
+                f"The nonparametric baselines of {first!r} and {name!r} cannot be compared. They need the same "
+                "subjects and strata and, if any times are exact, the same effect."
             )
         counts = [
             f"{kind} ({_count(reference, kind):,.0f} against {_count(signature, kind):,.0f})"

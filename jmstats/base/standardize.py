@@ -84,6 +84,28 @@ class Setting:
     reference: Label
     covariates: FrameLike | None
 
+    def replacements(self, table: Table, changing: Sequence[str]) -> tuple[list[Label], list[dict[str, Column]]]:
+        """Return the column's values, with any reference last, and for each the columns to replace in a table."""
+        column = self.column
+        names = [name for name in table.columns if name != table.groups]
+        held = _held_columns(self, names, len(table))
+        refuse_changing(changing, [column, *held])
+        values = _compared_values(self, table, changing)
+        if self.reference is not None:
+            values.append(self.reference)
+        return values, [held | set_for_all({} if column is None else {column: [v]}, names, len(table)) for v in values]
+
+    def index(self, values: list[Label], points: pd.Index) -> pd.Index:
+        """Label each value's points in turn."""
+        if self.column is None:
+            return points
+        by_value = pd.Index(values, name=self.column)
+        return by_value if points.names == [None] else crossed(by_value, points)
+
+    def contrasted(self, prediction: Prediction) -> Prediction:
+        """Subtract the reference, if there is one."""
+        return prediction if self.reference is None else prediction.contrast(self.reference, level=0)
+
 
 @dataclass(frozen=True)
 class AveragedQuantity:
@@ -105,14 +127,8 @@ class Standardizer:
 
     def standardize(self, quantity: AveragedQuantity, table: Table, changing: Sequence[str]) -> Prediction:
         """Average a quantity. `table` holds the subjects' covariates, of which some are `changing` in time."""
-        inference, setting, column = self.inference, self.setting, self.setting.column
-        names = [name for name in table.columns if name != table.groups]
-        held = _held_columns(setting, names, len(table))
-        refuse_changing(changing, [column, *held])
-        values = _compared_values(setting, table, changing)
-        if setting.reference is not None:
-            values.append(setting.reference)
-        replaced = [held | set_for_all({} if column is None else {column: [v]}, names, len(table)) for v in values]
+        inference = self.inference
+        values, replaced = self.setting.replacements(table, changing)
 
         def means_at(params: Floats) -> Floats:
             return np.array([quantity.average(params, columns, False).values for columns in replaced])
@@ -124,13 +140,9 @@ class Standardizer:
                 by_weight = np.hstack([average.by_weight for average in averages if average.by_weight is not None])
                 uncertainty = self.weighted.widened(uncertainty, by_weight)
         means = np.array([average.values for average in averages])
-        index = quantity.points
-        if column is not None:
-            by_value = pd.Index(values, name=column)
-            index = by_value if quantity.points.names == [None] else crossed(by_value, quantity.points)
         spread = inference.spread(means_at, uncertainty)
-        prediction = inference.prediction(means, spread, index, quantity.link, quantity.bounds)
-        return prediction if setting.reference is None else prediction.contrast(setting.reference, level=0)
+        index = self.setting.index(values, quantity.points)
+        return self.setting.contrasted(inference.prediction(means, spread, index, quantity.link, quantity.bounds))
 
 
 def _held_columns(setting: Setting, names: list[str], count: int) -> dict[str, Column]:

@@ -144,9 +144,9 @@ class Summary(summary.Summary):
         'Interval-censored regression'
         """
         every_row = [row for rows in self._cells.values() for row in rows]
-        label_width = max(len(row[0]) for row in every_row)
-        cell_width = max(len(text) for row in every_row for text in row[1:]) + 2
-        width = max(_WIDTH, label_width + cell_width * (max(map(len, every_row)) - 1))
+        label_width = max((len(row[0]) for row in every_row), default=0)
+        cell_width = max((len(text) for row in every_row for text in row[1:]), default=0) + 2
+        width = max(_WIDTH, label_width + cell_width * (max(map(len, every_row), default=1) - 1))
 
         def aligned(row: list[str]) -> str:
             numbers = "".join(text.rjust(cell_width) for text in row[1:])

@@ -1,7 +1,7 @@
 """A population's death rates, by age and perhaps by calendar year and group."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TypedDict
 
@@ -11,8 +11,9 @@ import pandas as pd
 from ..intake.columns import Label, spelled_as
 from ..intake.errors import DataError, few
 from ..intake.table import FrameLike, Table, as_frame
-from ..numerics.arrays import Floats, Ints
+from ..numerics.arrays import Floats, Ints, Mask
 from ..numerics.groups import group_of
+from .population import PopulationRows
 
 _AGE, _YEAR, _RATE = "age", "year", "rate"
 
@@ -140,15 +141,26 @@ class PopulationRates:
 
     def rates(self, rows: Table, time: Floats) -> Floats:
         """Return each row's rate at its time, per unit of the data's times."""
-        cell = []
-        for scale, (name, edges) in zip((_AGE, _YEAR), self.record["edges"].items()):
-            value = self._at_time_zero(rows, name) + time * self.record["time_unit"]
-            rows.refuse(value < edges[0] - 1e-9, f"The {scale} is below the life table's {edges[0]:g}", self._remedy)
-            cell.append(group_of(value, np.array(edges[1:])))
-        cell += [self._level_numbers(rows, name, levels) for name, levels in self.record["levels"].items()]
-        rates = self.record["rates"][tuple(cell)]
-        rows.refuse(np.isnan(rates), "The life table has no rate for the subject's age, year and group", "Add it.")
-        return rates * self.record["time_unit"]
+        self._refuse_before(rows, time)
+        placed = self._placed(rows)
+        bands = (group_of(at_zero + time, edges) for edges, at_zero in zip(placed.edges, placed.at_zero))
+        rates = placed.rates[(*bands, placed.group)]
+        self._refuse_absent(rows, np.isnan(rates))
+        return rates
+
+    def of_rows(self, rows: Table) -> PopulationRows:
+        """Place rows in the table. A cell that it lacks has a rate of 0, so `refuse_lacking` must have passed."""
+        placed = self._placed(rows)
+        return replace(placed, rates=np.nan_to_num(placed.rates))
+
+    def refuse_lacking(self, rows: Table, start: Floats, stop: Floats) -> None:
+        """Refuse rows that are below the table, or in a cell that it lacks, at any time from `start` to `stop`."""
+        self._refuse_before(rows, start)
+        if np.isnan(self.record["rates"]).any():
+            placed, every_row = self._placed(rows), np.arange(len(rows))
+            absent = replace(placed, rates=np.isnan(placed.rates).astype(float)).hazard(stop)
+            time_absent = absent.cumulative(stop, every_row) - absent.cumulative(start, every_row)
+            self._refuse_absent(rows, time_absent * self.record["time_unit"] > 1e-5)
 
     def refuse_beyond(self, rows: Table, time: Floats) -> None:
         """Refuse times that are past the table's last age or year."""
@@ -157,6 +169,23 @@ class PopulationRates:
             value = self._at_time_zero(rows, name) + time * self.record["time_unit"]
             remedy = f"If its last rates are to go on, repeat them in later rows. {self._remedy}"
             rows.refuse(value > end + 1e-9, f"The {scale} is past the end of the life table, {end:g},", remedy)
+
+    def _placed(self, rows: Table) -> PopulationRows:
+        edges, at_zero = zip(*self.edges(rows))
+        group = np.zeros(len(rows), int)
+        for name, levels in self.record["levels"].items():
+            group = group * len(levels) + self._level_numbers(rows, name, levels)
+        rates = self.record["rates"] * self.record["time_unit"]
+        return PopulationRows(list(edges), rates.reshape(*rates.shape[: len(edges)], -1), np.array(at_zero), group)
+
+    def _refuse_before(self, rows: Table, time: Floats) -> None:
+        for scale, (name, edges) in zip((_AGE, _YEAR), self.record["edges"].items()):
+            value = self._at_time_zero(rows, name) + time * self.record["time_unit"]
+            rows.refuse(value < edges[0] - 1e-9, f"The {scale} is below the life table's {edges[0]:g}", self._remedy)
+
+    @staticmethod
+    def _refuse_absent(rows: Table, is_absent: Mask) -> None:
+        rows.refuse(is_absent, "The life table has no rate for the subject's age, year and group", "Add it.")
 
     @property
     def _remedy(self) -> str:

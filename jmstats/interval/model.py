@@ -9,20 +9,29 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from patsy import EvalEnvironment
 
+from ..base.fit import Fit
 from ..base.model import FollowUpModel, Parameters
 from ..base.report import Report
 from ..base.resampling import Seed
 from ..components.baselines import plain_knots
+from ..components.life_tables import LifeTable
 from ..intake.expressions import caller_namespace
 from ..intake.table import FrameLike
 from .diagnostics.audit import audit
 from .options import IntervalOptions, default_effect
 from .problem import IntervalProblem
 from .results import IntervalResults
+from .results_semiparametric import SemiparametricResults
+
+
+def _results_by_baseline(
+    model: IntervalRegression, problem: IntervalProblem, fit: Fit
+) -> IntervalResults[IntervalRegression]:
+    return (SemiparametricResults if problem.options.is_semiparametric else IntervalResults)(model, problem, fit)
 
 
 class IntervalRegression(FollowUpModel[IntervalProblem, "IntervalResults[IntervalRegression]"]):
-    """A parametric model of an event time, fitted by the probability of each subject's recorded interval.
+    """A model of an event time, fitted by the probability of each subject's recorded interval.
 
     Build one with `from_formula`. With survival S, hazard h and entry time E, an event in (L, R] contributes
     ``(S(L) - S(R)) / S(E)`` to the likelihood, and one at an exact time T contributes ``h(T) S(T) / S(E)``.
@@ -31,6 +40,12 @@ class IntervalRegression(FollowUpModel[IntervalProblem, "IntervalResults[Interva
     ----------
     Lindsey, J. C. and Ryan, L. M. (1998). Tutorial in biostatistics: methods for interval-censored data. *Statistics
     in Medicine* 17, 219-238.
+
+    Royston, P. and Parmar, M. K. B. (2002). Flexible parametric proportional-hazards and proportional-odds models for
+    censored survival data. *Statistics in Medicine* 21(15), 2175-2197.
+
+    Lambert, P. C., Thompson, J. R., Weston, C. L. and Dickman, P. W. (2007). Estimating and modeling the cure
+    fraction in population-based cancer survival analysis. *Biostatistics* 8(3), 576-594.
 
     Prentice, R. L. (1974). A log gamma model and its maximum likelihood estimation. *Biometrika* 61(3), 539-544.
 
@@ -46,7 +61,7 @@ class IntervalRegression(FollowUpModel[IntervalProblem, "IntervalResults[Interva
     """
 
     _problem_class = IntervalProblem
-    _results_class = IntervalResults
+    _results_class = _results_by_baseline
 
     @classmethod
     def from_formula(
@@ -57,6 +72,9 @@ class IntervalRegression(FollowUpModel[IntervalProblem, "IntervalResults[Interva
         baseline: str = "weibull",
         effect: str | None = None,
         knots: int | Sequence[float] | None = None,
+        shape_formula: str | None = None,
+        cure_formula: str | None = None,
+        background: LifeTable | None = None,
         strata: str | None = None,
         groups: str | None = None,
         offset: str | None = None,
@@ -75,13 +93,21 @@ class IntervalRegression(FollowUpModel[IntervalProblem, "IntervalResults[Interva
         data : DataFrame
         baseline : str
             The distribution when all covariates are 0: ``exponential``, ``weibull``, ``gompertz``, ``piecewise``,
-            ``spline``, ``lognormal``, ``loglogistic``, ``gamma`` or ``gengamma``.
+            ``spline``, ``royston_parmar``, ``lognormal``, ``loglogistic``, ``gamma`` or ``gengamma``. Or
+            ``nonparametric``, for Cox's model or proportional odds, whose fit is a `SemiparametricResults`.
         effect : {"ph", "aft", "po"}, optional
             Coefficients are log hazard ratios, log time ratios, or log odds ratios of the event. It must be stated
-            for the last four baselines, and is otherwise ``"ph"``.
+            for the lognormal, the loglogistic and the two gammas, and is otherwise ``"ph"``.
         knots : int or list of float, optional
-            For the piecewise and spline baselines: the interior knots, or how many to put at quantiles of the
-            times at which events were found.
+            For the piecewise baseline and the two splines: the interior knots, or how many to put at quantiles of
+            the times at which events were found.
+        shape_formula : str, optional
+            Covariates on each of the baseline's shape parameters, such as ``"~ arm"``, whose effects then change
+            with time.
+        cure_formula : str, optional
+            The log odds of never having the event, such as ``"~ 1"``. The main formula is then of the uncured.
+        background : LifeTable, optional
+            A population's death rates. The model is then of the hazard in excess of those.
         strata : str, optional
             A column. Each of its values has a baseline of its own, on common knots.
         groups : str, optional
@@ -114,11 +140,16 @@ class IntervalRegression(FollowUpModel[IntervalProblem, "IntervalResults[Interva
         ... ).exog_names
         ['Intercept', 'chemo', 'baseline.log_sigma']
         """
+        if not isinstance(background, LifeTable | None):
+            raise TypeError("background must be a jmstats.LifeTable, such as LifeTable(table, age='age').")
         options = IntervalOptions(
             formula=formula,
             baseline=baseline,
             effect=default_effect(baseline) if effect is None else effect,
             knots=plain_knots(knots),
+            shape_formula=shape_formula,
+            cure_formula=cure_formula,
+            background=None if background is None else background.record,
             strata=strata,
             groups=groups,
             offset=offset,
@@ -127,6 +158,11 @@ class IntervalRegression(FollowUpModel[IntervalProblem, "IntervalResults[Interva
             missing=missing,
         )
         return cls._from_data(options, {"data": data}, caller_namespace(eval_env))
+
+    @property
+    def baseline(self) -> str:
+        """The name of the baseline."""
+        return self._problem.options.baseline
 
     @property
     def knots(self) -> list[float]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,18 +13,27 @@ from numpy.typing import ArrayLike
 from patsy import EvalEnvironment
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
-from ..base.exceptions import EstimationWarning
+from ..base.covariance import NONROBUST, Covariance
+from ..base.estimates import Prediction
+from ..base.exceptions import EstimationWarning, NotAvailableError
+from ..base.report import Report
+from ..base.subjects import PerSubject, Subjects
 from ..intake.errors import counted, few
 from ..intake.expressions import Scope, caller_namespace
 from ..intake.table import FrameLike, as_frame
-from ..numerics import npmle
-from ..numerics.arrays import Floats, Ints, run_starts
-from ..numerics.step_fit import fit_steps
-from .data.curve_groups import curve_groups
-from .data.sample import IntervalSample, read_table, select_sample
+from ..numerics.step_fit import StepCovariates, StepFit
+from ..numerics.step_model import StepBaseline
+from ..numerics.uncertainty import Uncertainty
+from .data.curve_groups import CurveRows, curve_groups
+from .data.sample import read_table, select_sample
 from .diagnostics import plots
+from .diagnostics.log_rank import log_rank
+from .diagnostics.tables import steps_table
 from .options import EventRowOptions
 from .prediction.quantities import CurveRequest, read_landmark
+from .prediction.step_predictions import StepPredictions
+from .prediction.step_sources import RowCurves
+from .prediction.step_uncertainty import StepUncertainty
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,25 +67,112 @@ class TurnbullResults:
     0       7.0    8.0  0.089     0.832
     """
 
-    def __init__(self, curves: list[npmle.Steps], labels: pd.Index, nobs: Ints, dropped: dict[str, int]) -> None:
-        self._curves = curves
-        self._labels = labels
-        self.dropped = dropped
-        self.nobs = pd.Series(nobs, labels)
-        self.llf = pd.Series([curve.llf for curve in curves], labels)
-        self.converged = all(curve.converged for curve in curves)
-        tables = [_intervals_with_mass(curve) for curve in curves]
-        index = labels.repeat([len(table) for table in tables])
-        self.intervals = pd.DataFrame(np.vstack(tables), index, ["left", "right", "mass", "survival"])
+    # A pickle of release 0.1.0 has no rows, and none has the caller's frame.
+    _rows: CurveRows | None = None
+    _source: tuple[Subjects, pd.DataFrame] | None = None
 
-    def bounds(self, times: ArrayLike, *, landmark: float | None = None) -> pd.DataFrame:
-        """Return the least and the most that the estimate can be. They differ only where it is undefined.
+    def __init__(self, rows: CurveRows, fit: StepFit, labels: pd.Index, source: tuple[Subjects, pd.DataFrame]) -> None:
+        llf = np.bincount(rows.group, rows.weights * fit.row_values())
+        self._rows, self._labels, self._source = rows, labels, source
+        self._curves = [fit.baseline.steps(number, value, fit.converged) for number, value in enumerate(llf.tolist())]
+        self.dropped = source[0].table.dropped
+        self.nobs = pd.Series(rows.counts(rows.group), labels)
+        self.llf = pd.Series(llf, labels)
+        self.converged = fit.converged
+        self.intervals = steps_table(fit.baseline, "ph", labels)
+
+    def predict(
+        self,
+        times: ArrayLike | None = None,
+        *,
+        which: str = "survival",
+        landmark: float | None = None,
+        quantiles: ArrayLike | None = None,
+        discount: float = 0.0,
+    ) -> pd.DataFrame:
+        """Return the estimate of survival, or of what follows from it.
 
         Parameters
         ----------
-        times : array_like
+        times : array_like, optional
+        which : str
+            At `times`: ``survival``, ``cumulative_incidence``, ``cumulative_hazard`` or ``restricted_mean``.
+            Otherwise ``quantile`` or ``mean``. The last three spread each interval's probability evenly over it.
         landmark : float, optional
-            Give survival among those who survive to this time, by default 0.
+            Everything is given survival to this time, by default 0.
+        quantiles, discount
+            As in `IntervalResults.predict`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each group and a column for each time or quantile. Survival is NaN inside an interval, and
+            everything is NaN beyond the follow-up.
+
+        Examples
+        --------
+        >>> curves.predict([12, 24, 39]).round(3)
+        time    12.0   24.0   39.0
+        chemo
+        0      0.761  0.761    NaN
+        1      0.848  0.460  0.108
+        """
+        request = CurveRequest.read(which, times, landmark, quantiles, discount)
+        values = self._predictions(request).estimates()
+        return pd.DataFrame(values.reshape(len(self._labels), -1), self._labels, request.columns)
+
+    def get_prediction(
+        self,
+        times: ArrayLike | None = None,
+        *,
+        which: str = "survival",
+        landmark: float | None = None,
+        quantiles: ArrayLike | None = None,
+        discount: float = 0.0,
+    ) -> Prediction:
+        """Return the same with standard errors and pointwise confidence intervals.
+
+        Parameters
+        ----------
+        times, which, landmark, quantiles, discount
+            As in `predict`.
+
+        Returns
+        -------
+        Prediction
+            Its ``contrast()`` gives the differences between groups. The interval of survival or of a quantile covers
+            every place at which a step can be, and is given also where the estimate is NaN.
+
+        References
+        ----------
+        Woodruff, R. S. (1952). Confidence intervals for medians and other position measures. *Journal of the American
+        Statistical Association* 47(260), 635-646.
+
+        Examples
+        --------
+        >>> curves.get_prediction([36], which="restricted_mean").contrast(0).summary_frame().round(1)
+                    estimate   se  ci_lower  ci_upper
+        chemo time
+        1     36.0      -5.6  2.3     -10.1      -1.1
+        """
+        request = CurveRequest.read(which, times, landmark, quantiles, discount)
+        return self._predictions(request).prediction(self._uncertainty, request.long_index(self._labels))
+
+    def bounds(
+        self,
+        times: ArrayLike | None = None,
+        *,
+        which: str = "survival",
+        landmark: float | None = None,
+        quantiles: ArrayLike | None = None,
+        discount: float = 0.0,
+    ) -> pd.DataFrame:
+        """Return the least and the most that the estimate can be, wherever in its interval each step lies.
+
+        Parameters
+        ----------
+        times, which, landmark, quantiles, discount
+            As in `predict`.
 
         Returns
         -------
@@ -90,34 +187,49 @@ class TurnbullResults:
         0     39.0  0.466  0.586
         1     39.0  0.108  0.108
         """
-        request = CurveRequest.read("survival", times, landmark)
-        lower, upper = self._survival_bounds(request)
-        return pd.DataFrame({"lower": lower.ravel(), "upper": upper.ravel()}, request.long_index(self._labels))
+        request = CurveRequest.read(which, times, landmark, quantiles, discount)
+        return pd.DataFrame(self._predictions(request).bounds().T, request.long_index(self._labels), ["lower", "upper"])
 
-    def predict(self, times: ArrayLike, *, landmark: float | None = None) -> pd.DataFrame:
-        """Return the estimate of survival.
+    def test(self, strata: PerSubject | None = None, *, variance: str | None = None) -> Report:
+        """Test whether the groups have the same curve, by the generalised log-rank test with Finkelstein's scores.
 
         Parameters
         ----------
-        times, landmark
-            As in `bounds`.
+        strata : str or array_like, optional
+            A column, or its values by row or by id, within which the groups are compared. If it is also on the
+            right of the formula, the groups are those that the other factors make.
+        variance : {"permutation", "sandwich"}, optional
+            The first needs groups that were followed alike, and is the default unless there are sampling weights
+            or delayed entry. The second needs some tens of events in each group.
 
         Returns
         -------
-        DataFrame
-            A row for each group and a column for each time, with NaN where the estimate is undefined.
+        Report
+            The chi-square test, and each group's observed and expected events, with their difference as a ``z``.
+
+        References
+        ----------
+        Finkelstein, D. M. (1986). A proportional hazards model for interval-censored failure time data. *Biometrics*
+        42(4), 845-854.
 
         Examples
         --------
-        >>> curves.predict([12, 24, 39]).round(3)
-        time    12.0   24.0   39.0
-        chemo
-        0      0.761  0.761    NaN
-        1      0.848  0.460  0.108
+        >>> curves.test().tests.round(3)
+                  statistic  df  pvalue
+        log-rank     10.000   1   0.002
         """
-        request = CurveRequest.read("survival", times, landmark)
-        lower, upper = self._survival_bounds(request)
-        return pd.DataFrame(np.where(lower == upper, lower, np.nan), self._labels, request.columns)
+        rows = self._require_rows()
+        group, labels, stratum = rows.group, self._labels, np.zeros(len(rows.group), int)
+        if strata is not None:
+            if self._source is None:
+                raise NotAvailableError("A pickled estimate has no columns to take strata from. Call turnbull() again.")
+            subjects, frame = self._source
+            stratum = subjects.code(strata, [frame], "strata").codes[rows.subject]
+            if isinstance(strata, str) and strata in labels.names and labels.nlevels > 1:
+                others = labels.droplevel(strata)
+                labels = others.unique()
+                group = labels.get_indexer(others)[group]
+        return log_rank(rows, group, labels, stratum, variance)
 
     def plot_survival(self, *, landmark: float | None = None, ax: Axes | None = None) -> Figure:
         """Draw the curves, with a box wherever one is undefined.
@@ -125,7 +237,7 @@ class TurnbullResults:
         Parameters
         ----------
         landmark : float, optional
-            As in `bounds`.
+            As in `predict`.
         ax : Axes, optional
 
         Returns
@@ -139,15 +251,42 @@ class TurnbullResults:
         """
         return plots.turnbull(self._curves, self._labels, read_landmark(landmark), ax)
 
-    def _survival_bounds(self, request: CurveRequest) -> tuple[Floats, Floats]:
-        """Return the least and the most survival, each (groups, times)."""
-        lower, upper = [], []
-        for curve in self._curves:
-            landmark = curve.snapped(np.array([request.landmark])).item()
-            least_hazard, most_hazard = curve.hazard(curve.snapped(request.points), landmark)
-            lower.append(np.exp(-most_hazard))
-            upper.append(np.exp(-least_hazard))
-        return np.array(lower), np.array(upper)
+    def _require_rows(self) -> CurveRows:
+        if self._rows is None:
+            raise NotAvailableError(
+                "This estimate was pickled by release 0.1.0, without its rows. Call turnbull() again."
+            )
+        return self._rows
+
+    @cached_property
+    def _baseline(self) -> StepBaseline:
+        stratum = np.repeat(np.arange(len(self._curves)), [len(curve.rise) for curve in self._curves])
+        left, right, rise = np.hstack([[curve.left, curve.right, curve.rise] for curve in self._curves])
+        return StepBaseline(stratum, left, right, rise)
+
+    @cached_property
+    def _uncertainty(self) -> StepUncertainty:
+        rows, none = self._require_rows(), np.empty((0, 0))
+        model = rows.model(rows.group)
+        return StepUncertainty(
+            fit=StepFit(model, None, model.rises(self._baseline)),
+            covariates=StepCovariates(np.empty((0, len(rows.group)))),
+            coefficients=Uncertainty(none, none, none),
+            covariance=Covariance("HC0", sampled=True) if rows.is_sampled else NONROBUST,
+            model_root=None,
+            subject=rows.subject,
+            weights=rows.subject_weights,
+        )
+
+    def _predictions(self, request: CurveRequest) -> StepPredictions:
+        count = len(self._curves)
+        curves = RowCurves(self._baseline, "ph", np.arange(count), np.zeros(count), np.empty((0, count)))
+        return StepPredictions(curves, request)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_source", "_baseline", "_uncertainty")
+        }
 
     def __repr__(self) -> str:
         dropped = "".join(f"; {counted(count, 'row')} dropped: {reason}" for reason, count in self.dropped.items())
@@ -203,39 +342,22 @@ def turnbull(
     options = EventRowOptions(
         formula=formula, groups=groups, weights=weights, sampling_weights=sampling_weights, missing=missing
     )
-    scope, frames = Scope.capture(options.formulas, {"data": as_frame(data)}, caller_namespace(eval_env))
+    scope, frames = Scope.capture(
+        options.formulas, {"data": as_frame(data).copy(deep=False)}, caller_namespace(eval_env)
+    )
     sample = select_sample(options, scope, read_table(options, scope, frames["data"]))
     group, labels = curve_groups(formula, scope, sample.table)
-    curves, nobs = _estimate_by_group(sample, group, options.is_sampled)
-    results = TurnbullResults(curves, labels, nobs, sample.table.dropped)
+    events = sample.events
+    rows = CurveRows(events.entry, events.left, events.right, sample.weights, sample.subject, group, options.is_sampled)
+    subjects = Subjects(sample.ids, sample.subject_weights, sample.table)
+    fit = StepFit.of(rows.model(group))
+    results = TurnbullResults(rows, fit, labels, (subjects, frames["data"]))
     if not results.converged:
         warnings.warn("Turnbull's estimate did not reach the maximum: do not use it.", ConvergenceWarning, stacklevel=2)
-    emptied = [label for label, curve in zip(labels, curves) if np.isinf(curve.rise[:-1]).any()]
-    if emptied:
+    if emptied := list(labels[fit.baseline.emptied_strata()]):
         message = (
             f"The curve of {few(emptied)} falls to 0 before all its subjects have entered, as the few at risk then "
             "all had the event. Read it from a later time, with landmark=."
         )
         warnings.warn(message, EstimationWarning, stacklevel=2)
     return results
-
-
-def _estimate_by_group(sample: IntervalSample, group: Ints, is_sampled: bool) -> tuple[list[npmle.Steps], Ints]:
-    """Return each group's curve, and its number of subjects. One with start-stop rows may be in several groups."""
-    curves, nobs = [], []
-    group_ends = np.cumsum(np.bincount(group))
-    for rows in np.split(np.argsort(group, kind="stable"), group_ends[:-1]):
-        events = sample.events.take(rows)
-        weights = sample.weights[rows]
-        curves.append(fit_steps(events.entry, events.left, events.right, weights))
-        is_first = run_starts(sample.subject[rows])
-        nobs.append(int(is_first.sum() if is_sampled else weights[is_first].sum()))
-    return curves, np.array(nobs)
-
-
-def _intervals_with_mass(curve: npmle.Steps) -> Floats:
-    """Return the ends of each interval, its mass and the survival after it, (intervals, 4)."""
-    survival_after = np.exp(-np.cumsum(curve.rise))
-    survival_before = np.r_[1, survival_after[:-1]]
-    mass = survival_before * -np.expm1(-curve.rise)
-    return np.c_[curve.left, curve.right, mass, survival_after][mass > 0]

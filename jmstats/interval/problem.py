@@ -8,26 +8,33 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ..base.covariance import Covariance
+from ..base.fit import Fit
 from ..base.plain import Record
 from ..base.problem import Description, Problem
 from ..base.ratio_units import column_sds
 from ..base.resampling import Seed
+from ..base.search import Search
 from ..base.signature import Signature
 from ..base.subjects import Subjects
 from ..intake.table import Table
 from ..numerics.arrays import Floats
+from ..numerics.constraints import Constraints
 from .data.sample import IntervalSample, read_table, select_sample
 from .diagnostics import audit, nesting
+from .diagnostics.tails import TAIL_CAUTIONS, tail_cautions
 from .likelihood.estimable import check_estimable
 from .likelihood.fitting import IntervalTarget, build_target, starting_values
+from .likelihood.profile import ProfileLikelihood, build_profile_target
 from .options import IntervalOptions
 from .prediction.simulation import simulate
+from .structure.fitted_baseline import STEPS, FittedBaseline
 from .structure.learned import IntervalLearned, learn
 from .structure.parameters import IntervalStructure
 
 
 class IntervalProblem(Problem[IntervalOptions, IntervalSample, IntervalLearned, IntervalStructure]):
-    """A parametric model of one event time, with its data."""
+    """A model of one event time, with its data."""
 
     @staticmethod
     def read_options(record: Record) -> IntervalOptions:
@@ -57,7 +64,7 @@ class IntervalProblem(Problem[IntervalOptions, IntervalSample, IntervalLearned, 
 
     def build_target(self) -> IntervalTarget:
         """Build the likelihood."""
-        return build_target(self.structure, self.sample)
+        return (build_profile_target if self.options.is_semiparametric else build_target)(self.structure, self.sample)
 
     @cached_property
     def target(self) -> IntervalTarget:
@@ -70,7 +77,43 @@ class IntervalProblem(Problem[IntervalOptions, IntervalSample, IntervalLearned, 
 
     def start(self) -> Floats:
         """Return starting values, in internal coordinates."""
+        if self.options.is_semiparametric:
+            return np.zeros(len(self.layout))
         return starting_values(self.structure, self.sample, self.target.whitened)
+
+    def fit(
+        self, start_params: Floats | None, constraints: Constraints | None, covariance: Covariance, search: Search
+    ) -> Fit:
+        """Estimate the parameters, and note any doubt about the tail while the data are there."""
+        fit = super().fit(start_params, constraints, covariance, search)
+        doubts = tail_cautions(self.structure, self.sample, fit.params) if fit.converged else []
+        return replace(fit, details=fit.details | {TAIL_CAUTIONS: doubts}) if doubts else fit
+
+    def as_fitted(self, details: Record) -> Self:
+        """Return a copy that shares the data and has the fit's step baseline, if there is one."""
+        if STEPS not in details:
+            return self
+        copy = self.sharing_data()
+        copy.structure = replace(self.structure, steps=FittedBaseline.from_record(details[STEPS]))
+        return copy
+
+    def limits_reached(self, params: Floats) -> dict[int, str]:
+        """Say that a share of cure has run to 0."""
+        cure = self.structure.cure
+        if cure is None or cure.names != ["Intercept"] or params[cure.positions[0]] > 0:
+            return {}
+        text = "The follow-up does not determine a cured share above 0: cure.Intercept has no finite estimate. "
+        return {int(cure.positions[0]): text + "The fit is the same as one without cure_formula."}
+
+    def cautions(self, fit: Fit) -> list[str]:
+        """Add any doubt about the tail, and say if a step baseline's survival falls to 0 early."""
+        cautions = super().cautions(fit) + fit.details.get(TAIL_CAUTIONS, [])
+        if STEPS in fit.details and len(FittedBaseline.from_record(fit.details[STEPS]).baseline.emptied_strata()):
+            cautions.append(
+                "The baseline's survival falls to 0 before all the subjects have entered, as the few at risk then all "
+                "had the event. The coefficients are sound. Predict from a later time, with landmark=."
+            )
+        return cautions
 
     def unweighted_sample(self) -> IntervalSample:
         """Return the sample with every weight at 1."""
@@ -82,7 +125,7 @@ class IntervalProblem(Problem[IntervalOptions, IntervalSample, IntervalLearned, 
 
     def signature(self) -> Signature:
         """Fingerprint the observations."""
-        return audit.signature(self.sample)
+        return audit.signature(self.structure, self.sample)
 
     def variable_sds(self) -> dict[str, float]:
         """Return the covariates' standard deviations over the subjects, at entry."""
@@ -92,7 +135,11 @@ class IntervalProblem(Problem[IntervalOptions, IntervalSample, IntervalLearned, 
     def simulate(self, params: Floats, rng: Seed, visits: ArrayLike | None) -> pd.DataFrame:
         """Draw new outcomes for the subjects."""
         self.refuse_sampled_simulation()
-        return simulate(self.structure, self.sample, params, np.random.default_rng(rng), visits)
+        structure = self.structure
+        if isinstance(likelihood := self.target.likelihood, ProfileLikelihood):
+            baseline = likelihood.fit(self.target.scaling.to_internal(params)).baseline
+            structure = replace(structure, steps=FittedBaseline(baseline, likelihood.origin))
+        return simulate(structure, self.sample, params, np.random.default_rng(rng), visits)
 
     def lacks(self, other: Self) -> str | None:
         """Name a part of another model of the same observations that is no special case of this one's."""

@@ -16,7 +16,7 @@ from ..base.resampling import Seed
 from ..base.results_estimates import ModelT
 from ..base.results_ratios import LogRatios
 from ..base.shortcuts import ShortcutFit, refit
-from ..base.subjects import PerSubject
+from ..base.subjects import Grouping, PerSubject
 from ..intake.errors import check_choice
 from ..numerics.arrays import Ints
 from .data.sample import IntervalSample
@@ -25,9 +25,8 @@ from .diagnostics.comparison import SurvivalComparison
 from .diagnostics.goodness_of_fit import goodness_of_fit
 from .diagnostics.residuals import RESIDUALS, HazardIntervals
 from .diagnostics.shortcuts import imputed_samples
-from .diagnostics.tables import natural_scale, summary_tables, untested
-from .options import EFFECTS
-from .prediction.curves import FittedRows
+from .diagnostics.tables import cured_share, natural_scale, ratio_kind, summary_tables, untested
+from .prediction.stepped_rows import fitted_rows
 from .problem import IntervalProblem
 from .results_prediction import IntervalPredictions
 
@@ -95,9 +94,9 @@ class IntervalResults(IntervalPredictions[ModelT]):
         Returns
         -------
         Report
-            Score tests of the baseline's shape, of each term's effect being the same at all times and, given `by`,
-            of differences between its groups. Tables set Turnbull's estimate and the events against the fit. The
-            tests of a fit with clusters allow for them, by Hotelling's distribution.
+            Score tests of a parametric baseline's shape, of each term's effect being the same at all times and,
+            given `by`, of differences between its groups. Tables set Turnbull's estimate and the events against the
+            fit. The tests of a fit with clusters allow for them, by Hotelling's distribution.
 
         Examples
         --------
@@ -106,17 +105,8 @@ class IntervalResults(IntervalPredictions[ModelT]):
         baseline shape                1.550   3   0.671
         constant effect of chemo      4.973   1   0.026
         """
-        problem = self._problem
         with np.errstate(all="ignore"):
-            report = goodness_of_fit(
-                structure=problem.structure,
-                sample=problem.sample,
-                whitened=problem.target.whitened,
-                params=self._fit.params,
-                design=self._fit_design(),
-                grouping=problem.grouping(by),
-            )
-        return self._with_design_note(report)
+            return self._with_design_note(self._goodness_of_fit(self._problem.grouping(by)))
 
     def simulate(self, *, rng: Seed = None, visits: ArrayLike | None = None) -> pd.DataFrame:
         """Draw new outcomes for the same subjects from the fit.
@@ -158,9 +148,7 @@ class IntervalResults(IntervalPredictions[ModelT]):
         """
         problem = self._problem
         with np.errstate(all="ignore"):
-            comparison = SurvivalComparison.of(
-                problem.structure, problem.sample, self._fit.params, problem.grouping(by)
-            )
+            comparison = SurvivalComparison.of(self._structure, problem.sample, self._fit.params, problem.grouping(by))
             return plots.survival(comparison, ax)
 
     def plot_residuals(self, against: str | None = None, *, ax: Axes | None = None) -> Figure:
@@ -188,23 +176,36 @@ class IntervalResults(IntervalPredictions[ModelT]):
                 return plots.cox_snell(intervals, weights, ax)
             return plots.martingale(intervals, weights, against, self._problem.per_subject(against, "values"), ax)
 
+    def _goodness_of_fit(self, grouping: Grouping | None) -> Report:
+        problem = self._problem
+        return goodness_of_fit(
+            structure=problem.structure,
+            sample=problem.sample,
+            whitened=problem.target.whitened,
+            params=self._fit.params,
+            design=self._fit_design(),
+            grouping=grouping,
+        )
+
     def _hazard_intervals(self) -> HazardIntervals:
         sample = self._problem.sample
-        return HazardIntervals.of(FittedRows.of(self._problem.structure, self._fit.params, sample.table), sample)
+        return HazardIntervals.of(fitted_rows(self._structure, self._fit.params, sample.table), sample)
 
     def _summary_tables(self, alpha: float) -> dict[str, pd.DataFrame]:
         return summary_tables(self._problem.structure, self._inference, alpha)
 
     def _natural_scale(self, alpha: float) -> NaturalScale:
         scale = natural_scale(self._problem.structure, self._inference, alpha)
-        return NaturalScale(scale.table.rename(index="baseline.{}".format), scale.replaced)
+        cured = cured_share(self._problem.structure, self._inference, alpha)
+        tables = [scale.table.rename(index="baseline.{}".format), *([cured.table] if len(cured.table) else [])]
+        return NaturalScale(pd.concat(tables), np.r_[scale.replaced, cured.replaced])
 
     def _untested(self) -> Ints:
         return untested(self._problem.structure)
 
     def _log_ratios(self) -> LogRatios:
         structure = self._problem.structure
-        return LogRatios(structure.effects, EFFECTS[structure.form.effect])
+        return LogRatios(structure.constant_effects, ratio_kind(structure))
 
     def _shortcut_fits(self) -> dict[str, ShortcutFit]:
         def build(sample: IntervalSample) -> tuple[IntervalProblem, Covariance]:

@@ -26,6 +26,7 @@ from .prediction.averages import AVERAGED, standardized
 from .prediction.by_row import RowPredictions, predict_new, predict_sample
 from .prediction.quantities import CurveRequest
 from .problem import IntervalProblem
+from .structure.parameters import IntervalStructure
 
 
 class IntervalPredictions(FollowUpResults[ModelT, IntervalProblem]):
@@ -39,6 +40,8 @@ class IntervalPredictions(FollowUpResults[ModelT, IntervalProblem]):
         times: ArrayLike | None = None,
         landmark: float | None = None,
         quantiles: ArrayLike | None = None,
+        discount: float = 0.0,
+        of: str = "all_cause",
     ) -> pd.DataFrame:
         """Predict the distribution of the event time.
 
@@ -51,18 +54,23 @@ class IntervalPredictions(FollowUpResults[ModelT, IntervalProblem]):
         which : str
             At `times`: ``survival``, ``cumulative_incidence``, ``hazard``, ``cumulative_hazard``, or
             ``restricted_mean``, the mean of the lesser of the event time and that time. Otherwise: ``quantile``,
-            ``mean``, or ``event_time``, the mean given each fitted subject's own interval.
+            ``mean``, ``cured``, the share who are, or ``event_time``, the mean given each fitted subject's own
+            interval. A nonparametric baseline has no ``hazard`` or ``event_time``.
         times : array_like, optional
         landmark : float, optional
             Everything is given survival to this time, by default 0. Times still count from 0.
         quantiles : array_like, optional
             For ``quantile``: the probabilities of an event by the times sought. By default 0.5.
+        discount : float
+            For the means, a continuous rate: the time `u` after the landmark counts ``exp(-discount * u)``.
+        of : {"all_cause", "net", "uncured"}
+            With a `background`, ``net`` leaves out the population's deaths. ``uncured`` also leaves out the cured.
 
         Returns
         -------
         DataFrame
             A row for each subject, and a column for each time or quantile. A quantile or mean that does not exist
-            is infinite.
+            is infinite. What the data do not determine is NaN.
 
         Examples
         --------
@@ -71,11 +79,7 @@ class IntervalPredictions(FollowUpResults[ModelT, IntervalProblem]):
         0     0.91  0.74
         1     0.78  0.46
         """
-        request = CurveRequest.read(which, times, landmark, quantiles)
-        # Only its standard error shows that a prediction is undetermined.
-        predictions = self._predictions(new, request, with_se=self._inference.has_flat_directions)
-        values = self._inference.shown(predictions.values, predictions.spread)
-        return pd.DataFrame(values, predictions.labels, request.columns)
+        return self._predicted(new, CurveRequest.read(which, times, landmark, quantiles, discount, of))
 
     def get_prediction(
         self,
@@ -85,12 +89,14 @@ class IntervalPredictions(FollowUpResults[ModelT, IntervalProblem]):
         times: ArrayLike | None = None,
         landmark: float | None = None,
         quantiles: ArrayLike | None = None,
+        discount: float = 0.0,
+        of: str = "all_cause",
     ) -> Prediction:
         """Predict with standard errors and intervals, by the delta method.
 
         Parameters
         ----------
-        new, which, times, landmark, quantiles
+        new, which, times, landmark, quantiles, discount, of
             As in `predict`.
 
         Returns
@@ -106,12 +112,7 @@ class IntervalPredictions(FollowUpResults[ModelT, IntervalProblem]):
         0 0.5           39.2  5.1      30.4      50.6
         1 0.5           22.3  2.3      18.2      27.2
         """
-        request = CurveRequest.read(which, times, landmark, quantiles)
-        predictions = self._predictions(new, request, with_se=True)
-        index = request.long_index(predictions.labels)
-        values, spread = predictions.values, predictions.spread
-        assert spread is not None
-        return self._inference.prediction(values, spread, index, request.link, predictions.bounds)
+        return self._prediction(new, CurveRequest.read(which, times, landmark, quantiles, discount, of))
 
     def standardize(
         self,
@@ -124,6 +125,8 @@ class IntervalPredictions(FollowUpResults[ModelT, IntervalProblem]):
         reference: Label | None = None,
         covariates: FrameLike | None = None,
         quantiles: ArrayLike | None = None,
+        discount: float = 0.0,
+        of: str = "all_cause",
     ) -> Prediction:
         """Average a prediction over the sample, with everyone given each value of a column in turn.
 
@@ -143,6 +146,8 @@ class IntervalPredictions(FollowUpResults[ModelT, IntervalProblem]):
             A value of the column. If given, the result is each other value's difference from it.
         covariates : dict, optional
             Other columns to set for everybody. A covariate that changes over time must be given a value.
+        discount, of
+            As in `predict`. Of the uncured, each subject counts by its probability of being one.
 
         Returns
         -------
@@ -158,9 +163,9 @@ class IntervalPredictions(FollowUpResults[ModelT, IntervalProblem]):
         1     36.0      -7.0  1.9     -10.7      -3.2
         """
         check_choice("which", which, AVERAGED)
-        request = CurveRequest.read(which, times, landmark, quantiles)
+        request = CurveRequest.read(which, times, landmark, quantiles, discount, of)
         setting = Setting(column=column, values=values, reference=reference, covariates=covariates)
-        return standardized(self._problem.structure, self._problem.sample, request, self._standardizer(setting))
+        return self._standardized(request, setting)
 
     def validate(
         self,
@@ -210,8 +215,8 @@ class IntervalPredictions(FollowUpResults[ModelT, IntervalProblem]):
         0.0      24.0         0.63  0.05      0.52      0.72
         """
         problem, options = self._problem, self._problem.options
-        if folds is not None:
-            self._require_estimates("Cross-validation")
+        if folds is not None or options.is_semiparametric:
+            self._require_estimates("This validation")
         validator = Validator(
             risk=landmark_risks,
             windows=RiskWindows.of(read_times(landmark, "landmark"), horizon, integrated),
@@ -230,6 +235,27 @@ class IntervalPredictions(FollowUpResults[ModelT, IntervalProblem]):
         events = at_face_value(sample.outcomes, Outcome.parse(options.formula, problem.scope).resolution)
         cohort = ValidationCohort(sample.ids, events, sample.subject_weights, validator.design(self._fit))
         return validator.validate(problem, self._fit, sample, cohort)
+
+    @property
+    def _structure(self) -> IntervalStructure:
+        """What the curves follow from, with the parameters."""
+        return self._problem.structure
+
+    def _predicted(self, new: FrameLike | None, request: CurveRequest) -> pd.DataFrame:
+        # Only its standard error shows that a prediction is undetermined.
+        predictions = self._predictions(new, request, with_se=self._inference.has_flat_directions)
+        values = self._inference.shown(predictions.values, predictions.spread)
+        return pd.DataFrame(values, predictions.labels, request.columns)
+
+    def _prediction(self, new: FrameLike | None, request: CurveRequest) -> Prediction:
+        predictions = self._predictions(new, request, with_se=True)
+        index = request.long_index(predictions.labels)
+        values, spread = predictions.values, predictions.spread
+        assert spread is not None
+        return self._inference.prediction(values, spread, index, request.link, predictions.bounds)
+
+    def _standardized(self, request: CurveRequest, setting: Setting) -> Prediction:
+        return standardized(self._structure, self._problem.sample, request, self._standardizer(setting))
 
     def _predictions(self, new: FrameLike | None, request: CurveRequest, with_se: bool) -> RowPredictions:
         structure = self._problem.structure

@@ -84,11 +84,6 @@ class Jet:
         """Apply a function of one variable, given its value and its first two derivatives at this jet's value."""
         return Jet.of(value, [(self, derivative)], lambda: [(self, self, second())])
 
-    @property
-    def is_row_level(self) -> bool:
-        """Whether its value or its derivatives can differ between rows."""
-        return bool(self.by_predictor) or np.ndim(self.value) > 0
-
     # Arithmetic.
 
     def __add__(self, other: "Jet | Floats | float") -> "Jet":
@@ -123,6 +118,17 @@ class Jet:
         """Return the logarithm."""
         reciprocal = 1 / self.value
         return self.apply(np.log(self.value), reciprocal, lambda: -(reciprocal**2))
+
+    def log_add_exp(self, other: Floats | float) -> "Jet":
+        """Return ``log(exp(x) + exp(other))``."""
+        # This is several times faster than numpy.logaddexp.
+        value = np.maximum(self.value, other) + np.log1p(np.exp(-np.abs(self.value - other)))
+        share = np.exp(self.value - value)
+        return self.apply(value, share, lambda: share * np.exp(other - value))
+
+    def expit(self) -> "Jet":
+        """Return the probability that has these log odds."""
+        return (-(-self).log_add_exp(0.0)).exp()
 
     def event_probability(self) -> "Jet":
         """Return ``1 - exp(-x)``, the probability of an event under a cumulative hazard x."""

@@ -9,6 +9,7 @@ beyond w, on the side away from 0, is ``f(w) R(w)``. Mills' ratio R is a mild fu
 tabulated once for each `q`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from math import factorial
@@ -59,8 +60,8 @@ def exp_remainder(n: int, x: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def log_density(w: Jet, q: Jet) -> Jet:
-    """Return ``log f(w) = c(q) - w**2 E_2(q w)`` for each row of `w`. `q` is one number."""
-    constant, constant_by_q, constant_by_qq = _mills_table(float(q.value)).log_constant
+    """Return ``log f(w) = c(q) - w**2 E_2(q w)`` for each row of `w`. `q` has one value, or a few."""
+    constant, constant_by_q, constant_by_qq = _from_tables(q.value, lambda table, _: table.log_constant[:, None])
     w_squared = w.value * w.value
     qw = q.value * w.value
     e2, e2_first, e2_second = exp_remainder(2, qw)
@@ -92,7 +93,7 @@ def cumulative_hazard(w: Jet, q: Jet) -> Jet:
 
 def _log_mills_ratio(w: Jet, q: Jet, log_f: Jet, is_upper: Mask) -> Jet:
     """Return log R. Its derivatives by w need no table, as ``d log(tail) / dw`` is -1 / R above 0 and 1 / R below."""
-    log_ratio, by_q, by_qq = _mills_table(float(q.value)).look_up(w.value, is_upper)
+    log_ratio, by_q, by_qq = _from_tables(q.value, lambda table, rows: table.look_up(w.value[rows], is_upper[rows]))
     log_tail_by_w = np.where(is_upper, -1, 1) * np.exp(-log_ratio)
     log_f_by_w = next((derivative for source, derivative in log_f.links if source is w), 0.0)
     by_w = log_tail_by_w - log_f_by_w
@@ -134,6 +135,19 @@ class _MillsTable:
         """Return log R and its two derivatives by q: (3, rows)."""
         position = np.minimum(np.arcsinh(np.abs(w) * self.stretch), self.limit)
         return self.spline(np.where(is_upper, self.limit + 1 + position, position)).T
+
+
+def _from_tables(q: Floats, read: Callable[[_MillsTable, Mask | slice], Floats]) -> Floats:
+    """Read three values for each row from the table of its q: (3, rows), or (3, 1) if they are the same in all."""
+    if np.ndim(q) == 0:
+        return read(_mills_table(float(q)), slice(None))
+    values = np.full((3, len(q)), np.nan)
+    # Equal rows of a design can give predictors that differ by rounding error.
+    rounded = q.round(13)
+    for distinct in np.unique(rounded[np.isfinite(q)]):
+        rows = rounded == distinct
+        values[:, rows] = read(_mills_table(float(distinct)), rows)
+    return values
 
 
 @lru_cache(maxsize=256)

@@ -37,7 +37,7 @@ class Optimum:
     @property
     def least_information(self) -> float:
         """The information in the most weakly determined direction."""
-        return float(np.linalg.eigvalsh(-self.hessian)[0])
+        return float(np.linalg.eigvalsh(-self.hessian).min(initial=np.inf))
 
 
 def flat_level(eigenvalues: Floats) -> float:
@@ -146,7 +146,7 @@ def maximize(
     while current.finite:
         model = _QuadraticModel.at(current)
         step, decrement = model.newton_step, model.decrement
-        is_short = np.abs(step).max() < tolerance and decrement < 1e3 * tolerance
+        is_short = np.abs(step).max(initial=0) < tolerance and decrement < 1e3 * tolerance
         if decrement < least_gain or is_short:
             escape = _leave_saddle(objective, theta, current, model)
             if escape is None and maxiter <= 0:
@@ -218,7 +218,7 @@ def _leave_saddle(
     objective: SecondOrderObjective, theta: Floats, current: Evaluation, model: _QuadraticModel
 ) -> tuple[Floats, Evaluation] | None:
     """Look for a higher point along the axis of negative information, if there is one."""
-    if model.information[0] >= -model.flat:
+    if model.information.min(initial=0) >= -model.flat:
         return None
     for length in (0.5, -0.5, 0.05, -0.05):
         moved = theta + length * model.axes[:, 0]

@@ -88,7 +88,7 @@ class StepFit:
         """Which rises are positive."""
         return self.rise > 0
 
-    @property
+    @cached_property
     def columns(self) -> StepColumns:
         """The columns of the positive rises."""
         return StepColumns(self.model.columns.stratum[self.support])
@@ -110,7 +110,7 @@ class StepFit:
             terms.append(_FittedTerm(term.function, term.rows, ranges, risk, argument, term.function.slope(argument)))
         return terms
 
-    @property
+    @cached_property
     def value(self) -> float:
         """The log-likelihood."""
         return float(sum(term.ranges.weights @ term.function.value(term.argument) for term in self._terms))
@@ -169,14 +169,14 @@ class StepFit:
                         row += ranges.scatter(x * by_argument) + covariates.times_trend(ranges.scatter(x * by_slope), a)
         size = len(powers) * width
         lower = np.tril(hessian.reshape(size, size))
-        mixed = mixed.reshape(size, len(rise))
-        tangent = np.reshape([self.information.solve(row) for row in mixed], mixed.shape)
-        schur = lower + np.tril(lower, -1).T + mixed @ tangent.T
+        cross = mixed.reshape(size, len(rise))
+        tangent = np.reshape([self.information.solve(row) for row in cross], cross.shape)
+        schur = lower + np.tril(lower, -1).T + cross @ tangent.T
         # What is left of the rises' own gradient would otherwise be an error in the score.
         return ProfileDerivatives(score.ravel() + tangent @ gradient, (schur + schur.T) / 2, tangent)
 
     def _by_row(self, by_term: list[Floats]) -> Floats:
-        total = np.zeros(self.model.n_rows)
+        total = np.zeros(len(self.model.stratum))
         for term, values in zip(self._terms, by_term):
             total[term.rows] += values
         return total

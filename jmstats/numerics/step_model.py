@@ -73,7 +73,7 @@ class StepModel:
     terms : list of RowTerm
     last_free_time : (strata,)
         The latest left end.
-    n_rows : int
+    stratum : (rows,)
     """
 
     intervals: InnermostIntervals
@@ -82,7 +82,7 @@ class StepModel:
     columns: StepColumns
     terms: list[RowTerm]
     last_free_time: Floats
-    n_rows: int
+    stratum: Ints
 
     @classmethod
     def of(cls, form: str, entry: Floats, left: Floats, right: Floats, weights: Floats, stratum: Ints) -> "StepModel":
@@ -90,9 +90,9 @@ class StepModel:
 
         `right` is infinite for a censored row, and equals `left` for an exact time.
         """
-        n_rows, last_free_time = len(left), np.zeros(stratum.max() + 1)
+        of_all_rows, last_free_time = stratum, np.zeros(stratum.max() + 1)
         used = np.flatnonzero(weights > 0)
-        if len(used) < n_rows:
+        if len(used) < len(left):
             entry, left, right, weights, stratum = (values[used] for values in (entry, left, right, weights, stratum))
         np.maximum.at(last_free_time, stratum, left)
         # The odds at entry matter even where nobody was at risk before it.
@@ -130,7 +130,7 @@ class StepModel:
             rows = np.flatnonzero(applies & (on_free.stop > on_free.start))
             if len(rows):
                 terms.append(RowTerm(function, used[rows], on_free.take(rows)))
-        return cls(intervals, is_infinite, is_free, columns, terms, last_free_time, n_rows)
+        return cls(intervals, is_infinite, is_free, columns, terms, last_free_time, of_all_rows)
 
     def start(self) -> Floats:
         """Share the events out equally among the fewest intervals that leave none of them impossible."""

@@ -1,6 +1,6 @@
-"""The one path to estimates: weights, constraints, profiled parameters and restarts."""
+"""The one path to estimates: weights, constraints and restarts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,13 +9,12 @@ import statsmodels.api as sm
 
 from jmstats.base.covariance import Covariance
 from jmstats.base.estimation import Solution, Target, estimate
-from jmstats.base.resampling import reweighted
 from jmstats.base.search import Search
 from jmstats.base.starts import Restarts, pilot_sample
 from jmstats.numerics.constraints import Constraints
 from jmstats.numerics.likelihood import Evaluation
 from jmstats.numerics.scaling import Scaling, whiten
-from tests.estimators import EXAMPLES, clean_fit, every_estimator
+from tests.estimators import clean_fit, every_estimator
 from tests.internals import problem_of
 
 RNG = np.random.default_rng(0)
@@ -73,14 +72,6 @@ def test_impossible_constraints_are_refused():
         estimate(TARGET, np.zeros(4), constraints=Constraints(np.eye(4), np.zeros(4)))
 
 
-def test_profiling_out_the_intercept_gives_the_multinomial_likelihood():
-    found = estimate(replace(TARGET, profiled=np.array([0])), np.zeros(4))
-    chance = np.exp(X[:, 1:] @ found.params) / np.exp(X[:, 1:] @ found.params).sum()
-    centred = X[:, 1:] - chance @ X[:, 1:]
-    information = Y.sum() * (centred.T * chance) @ centred
-    assert_same(found, GLM.fit().params[1:], np.sqrt(np.diag(np.linalg.inv(information))))
-
-
 @every_estimator
 def test_every_estimator_keeps_to_constraints(example):
     """The constrained optimum has a score in the span of the constraints, and the covariance of its closed form."""
@@ -135,19 +126,6 @@ def test_a_pilot_sample_keeps_both_of_two_alternating_arms():
     assert pilot_sample(3999, 1000) is None
     chosen = np.arange(8000)[pilot_sample(8000, 1000)]
     assert 800 < len(chosen) <= 1000 and np.mean(chosen % 2) == pytest.approx(0.5, abs=0.01)
-
-
-def test_a_problem_fits_and_refits_with_a_parameter_profiled_out():
-    problem = problem_of(EXAMPLES[1].build())
-    whole = problem.estimate()
-    weights = np.arange(len(problem.target.weights)) % 3.0
-    whole_refit = problem.estimate(whole.params, weights=weights)
-
-    problem.target = replace(problem.target, profiled=np.array([1]))
-    fit = problem.fit(None, None, Covariance(), Search())
-    np.testing.assert_allclose(fit.params, np.delete(whole.params, 1))
-    np.testing.assert_allclose(fit.uncertainty.se, np.delete(whole.uncertainty.se, 1))
-    np.testing.assert_allclose(reweighted(problem, fit, weights).params, np.delete(whole_refit.params, 1), 1e-5)
 
 
 def test_clusters_count_neither_held_parameters_nor_subjects_of_weight_zero():

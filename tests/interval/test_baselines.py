@@ -13,7 +13,9 @@ METHODS = ["cumulative_hazard", "log_hazard"]
 
 def baseline_of(kind, accelerated=False):
     cls = BASELINES[kind]
-    return (cls((1.0, 2.0), (0.0, 3.0)) if cls.has_knots else cls()).on_clock(1.0, accelerated)
+    return (cls((1.0, 2.0), (0.5 if cls.logarithmic else 0.0, 3.0)) if cls.has_knots else cls()).on_clock(
+        1.0, accelerated
+    )
 
 
 def clock(baseline, times=TIMES):
@@ -21,7 +23,7 @@ def clock(baseline, times=TIMES):
 
 
 def typical_shape(baseline):
-    return np.linspace(0.7, 0.3, len(baseline.names))
+    return baseline.constant_rate + np.linspace(0.1, -0.1, len(baseline.names)) + 0.5 * (not baseline.has_knots)
 
 
 def check_derivatives(function, at, n_predictors):
@@ -55,7 +57,7 @@ def test_the_hazard_is_the_derivative_of_the_cumulative_hazard(kind):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("kind", BASELINES)
+@pytest.mark.parametrize("kind", [kind for kind in BASELINES if kind != "royston_parmar"])
 def test_derivatives_by_time_and_by_shared_shapes(kind, method):
     baseline = baseline_of(kind, accelerated=True)
 
@@ -84,19 +86,18 @@ def test_the_first_shape_parameter_may_differ_between_rows(kind, accelerated, me
     check_derivatives(function, at, 2)
 
 
-@pytest.mark.parametrize("tracked", [False, True])
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("kind", ["gamma", "gengamma", "piecewise", "spline"])
-def test_a_shape_that_cannot_differ_between_rows_is_refused(kind, method, tracked):
-    baseline = baseline_of(kind)
-    shape = [*shared_parameters(typical_shape(baseline)[:-1], tracked), *row_predictors([TIMES / 4], tracked)]
-    with pytest.raises(ValueError, match="must be the same in all rows"):
-        getattr(baseline, method)(Jet(clock(baseline)), shape)
+@pytest.mark.parametrize("kind", ["gamma", "gengamma", "piecewise", "spline", "royston_parmar"])
+def test_every_shape_parameter_may_differ_between_rows(kind, method):
+    baseline = baseline_of(kind, accelerated=True)
+    formula, moves = getattr(baseline, method), kind not in ("piecewise", "royston_parmar")
+    by_row = typical_shape(baseline)[:, None] + np.linspace(-0.05, 0.05, len(TIMES))
 
+    def function(at):
+        *shape, x = row_predictors([*(by_row + at[:-1, None]), clock(baseline) + at[-1]], True)
+        return formula(x if moves else Jet(clock(baseline)), shape)
 
-def test_spline_coefficients_that_are_not_the_first_shared_parameters_are_refused():
-    baseline = baseline_of("spline")
-    level, *shape = shared_parameters(np.r_[1.0, typical_shape(baseline)], True)
-    for wrong in (shape, [level * 2.0, *shape[:-1]]):
-        with pytest.raises(ValueError, match="first of the shared"):
-            baseline.cumulative_hazard(Jet(TIMES), wrong)
+    at = np.zeros(len(by_row) + 1)
+    alone = [formula(Jet(clock(baseline)), shared_parameters(shape, False)).value for shape in by_row.T]
+    assert_allclose(function(at).value, np.diag(alone), 1e-10)
+    check_derivatives(function, at, len(at))

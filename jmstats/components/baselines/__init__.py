@@ -7,7 +7,9 @@ from .gompertz import Gompertz
 from .knots import Knots, place_knots, plain_knots
 from .loglogistic import LogLogistic
 from .lognormal import LogNormal
+from .nonparametric import Nonparametric
 from .piecewise import Piecewise
+from .royston_parmar import RoystonParmar
 from .spline import Spline
 from .weibull import Weibull
 
@@ -16,6 +18,7 @@ __all__ = [
     "Baseline",
     "Knots",
     "LogLinearBaseline",
+    "Nonparametric",
     "Piecewise",
     "ShapeParameters",
     "place_knots",
@@ -34,5 +37,6 @@ BASELINES: dict[str, type[Baseline]] = {
         GeneralisedGamma,
         Piecewise,
         Spline,
+        RoystonParmar,
     )
 }

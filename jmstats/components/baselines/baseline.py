@@ -23,9 +23,9 @@ class Baseline(ABC):
     """The distribution of an event time, with its level left to the model's intercept.
 
     It gives its cumulative hazard and log hazard as formulas on `Jet`s, which carry the derivatives. The density,
-    means, quantiles and draws all follow from those two. The formulas are given times in multiples of a typical one,
-    and a search starts with every shape parameter at 0, or a `power` at 1. If the intercept multiplies the hazard or
-    the odds, it must be the log of a rate, or the baseline a `power`, for the change back to the user's unit to hold.
+    means, quantiles and draws all follow from those two. The formulas are given times in multiples of a typical one.
+    If the intercept multiplies the hazard or the odds, it must be the log of a rate, or the baseline must have
+    `level_weights`, for the change back to the user's unit to hold.
 
     Attributes
     ----------
@@ -54,6 +54,8 @@ class Baseline(ABC):
     piecewise_constant : bool
         Whether its hazard is constant between knots, and each shape parameter is the log of a later piece's rate
         over the first's.
+    most_shapes : float
+        The most distinct values that its shape parameters can take in the rows of a fit.
     """
 
     knots: tuple[float, ...] = ()
@@ -69,6 +71,7 @@ class Baseline(ABC):
     power: ClassVar[bool] = False
     per_time: ClassVar[bool] = False
     piecewise_constant: ClassVar[bool] = False
+    most_shapes: ClassVar[float] = np.inf
 
     @abstractmethod
     def cumulative_hazard(self, x: Jet, shape: ShapeParameters) -> Jet:
@@ -124,6 +127,34 @@ class Baseline(ABC):
         """Tell whether another baseline is a special case of this one."""
         kind = "exponential" if other.has_knots and not other.names else other.kind
         return kind in (self.kind, *self.special_cases) and set(other.knots) <= set(self.knots)
+
+    def under(self, effect: str) -> Self:
+        """Return the baseline of a model whose covariates have an `effect`."""
+        return self
+
+    def levelled(self) -> Self:
+        """Return the baseline with a cumulative hazard that never falls, if some parameters would let it."""
+        return self
+
+    def first_fall(self, shape: ShapeParameters) -> Floats:
+        """Return the time at which the cumulative hazard first falls, or infinity: one, or one for each row."""
+        return np.array([np.inf])
+
+    @property
+    def constant_rate(self) -> Floats:
+        """The shape parameters at which a search starts, with a hazard that is constant or nearly so."""
+        return np.full(len(self.names), float(self.power))
+
+    def shape_matrix(self, time_unit: float) -> Floats:
+        """Return the matrix that takes the formulas' shape parameters to the user's."""
+        return np.eye(len(self.names)) / (time_unit if self.per_time else 1)
+
+    def level_weights(self, time_unit: float) -> Floats | None:
+        """Return w, such that the formulas' intercept is the user's plus ``w @ shape``, or None if it is a log rate.
+
+        That of a power, ``exp(intercept) (t / u)^k``, gains ``k log u``.
+        """
+        return np.log([time_unit]) if self.power else None
 
     def on_clock(self, time_unit: float, accelerated: bool) -> "Baseline":
         """Return the baseline of times that are divided by `time_unit`, and that covariates may accelerate."""

@@ -15,6 +15,8 @@ class GeneralisedGamma(Baseline):
     closed_under = ("aft",)
     special_cases: ClassVar[tuple[str, ...]] = ("exponential", "weibull", "lognormal", "gamma")
     logarithmic = True
+    # The tails come from a table for each value of q.
+    most_shapes = 30
 
     def cumulative_hazard(self, x: Jet, shape: ShapeParameters) -> Jet:
         """Return minus the log of the upper tail of w."""
@@ -29,13 +31,7 @@ class GeneralisedGamma(Baseline):
     def _standardised(self, x: Jet, shape: ShapeParameters) -> tuple[Jet, Jet, Jet]:
         """Return w, q and ``log(sigma)``."""
         log_sigma, q = shape
-        self._refuse_row_level(q, "q")
         return x * (-log_sigma).exp(), q, log_sigma
-
-    def _refuse_row_level(self, parameter: Jet, name: str) -> None:
-        # The tails come from a table that is made for one value of q.
-        if parameter.is_row_level:
-            raise ValueError(f"The {self.kind} baseline's {name} must be the same in all rows.")
 
 
 class Gamma(GeneralisedGamma):
@@ -47,6 +43,5 @@ class Gamma(GeneralisedGamma):
 
     def _standardised(self, x: Jet, shape: ShapeParameters) -> tuple[Jet, Jet, Jet]:
         (log_shape,) = shape
-        self._refuse_row_level(log_shape, "log_shape")
         log_sigma = log_shape * -0.5
         return (x - log_shape) * (-log_sigma).exp(), log_sigma.exp(), log_sigma

@@ -1,7 +1,5 @@
 """The log-logistic distribution."""
 
-import numpy as np
-
 from ...numerics.jets import Jet
 from .baseline import Baseline, ShapeParameters
 from .weibull import log_power
@@ -19,10 +17,7 @@ class LogLogistic(Baseline):
 
     def cumulative_hazard(self, x: Jet, shape: ShapeParameters) -> Jet:
         """Return ``log(1 + t^k)``."""
-        log_odds = log_power(x, shape[0])
-        value = np.maximum(log_odds.value, 0) + np.log1p(np.exp(-np.abs(log_odds.value)))
-        chance = -np.expm1(-value)
-        return log_odds.apply(value, chance, lambda: chance * np.exp(-value))
+        return log_power(x, shape[0]).log_add_exp(0.0)
 
     def log_hazard(self, x: Jet, shape: ShapeParameters) -> Jet:
         """Return ``log(k t^(k - 1) / (1 + t^k))``."""

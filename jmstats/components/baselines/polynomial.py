@@ -1,5 +1,6 @@
 """Baselines whose log hazard is a polynomial between knots, and the integral of such a hazard."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -8,19 +9,21 @@ import numpy as np
 from numpy.polynomial import legendre, polynomial
 
 from ...numerics.arrays import Floats, Ints, as_counts
-from ...numerics.jets import Jet, JetHessian, SharedParameter
+from ...numerics.jets import Jet, JetHessian
 from .baseline import LogLinearBaseline, ShapeParameters
+from .combination import are_shared, by_all_shared, combination, values_of
 from .knots import Knots, place_knots
 
 # A hazard that is not constant between breaks is integrated over this many cells in each, on this many nodes.
 _CELLS = 32
 _NODES = 5
+# Rows with coefficients of their own share no cells, and have this many nodes between breaks.
+_NODES_BY_ROW = 12
 
 
 class PiecewisePolynomial(LogLinearBaseline):
     """``log h(t) = basis(t) @ c``, where the basis is a polynomial between breaks, and constant after the last.
 
-    The derivatives by all the coefficients c are found at once, so these must be the first of the shared parameters.
 
     A subclass gives `names` and `basis`, and declares the following.
 
@@ -59,13 +62,14 @@ class PiecewisePolynomial(LogLinearBaseline):
 
     def cumulative_hazard(self, x: Jet, shape: ShapeParameters) -> Jet:
         """Return the integral of the hazard from 0 to t."""
-        self._require_shared(shape)
         cell, share = self._cells.locate(x.value)
-        at_fixed_times = self._cells.integral(cell, share, shape)
+        at_fixed_times = (
+            self._cells.integral(cell, share, shape) if are_shared(shape) else self._integral_by_row(x.value, shape)
+        )
         if not x.varies:
             return at_fixed_times
-        log_hazard = _combination(self._cells.basis_derivative(cell, share, 0), shape)
-        slope = _combination(self._cells.basis_derivative(cell, share, 1), shape)
+        log_hazard = combination(self._cells.basis_derivative(cell, share, 0), shape)
+        slope = combination(self._cells.basis_derivative(cell, share, 1), shape)
         hazard = np.exp(log_hazard.value)
         return Jet.of(
             at_fixed_times.value,
@@ -75,26 +79,43 @@ class PiecewisePolynomial(LogLinearBaseline):
 
     def log_hazard(self, x: Jet, shape: ShapeParameters) -> Jet:
         """Return ``basis(t) @ c``."""
-        self._require_shared(shape)
-        at_fixed_times = _combination(self.basis(x.value).T, shape)
+        at_fixed_times = combination(self.basis(x.value).T, shape)
         if not x.varies:
             return at_fixed_times
         cell, share = self._cells.locate(x.value)
-        slope = _combination(self._cells.basis_derivative(cell, share, 1), shape)
-        second_derivative = _combination(self._cells.basis_derivative(cell, share, 2), shape)
+        slope = combination(self._cells.basis_derivative(cell, share, 1), shape)
+        second_derivative = combination(self._cells.basis_derivative(cell, share, 2), shape)
         return Jet.of(
             at_fixed_times.value,
             [(at_fixed_times, 1.0), (x, slope.value)],
             lambda: [(x, x, second_derivative.value), (x, slope, 1.0)],
         )
 
-    def _require_shared(self, shape: ShapeParameters) -> None:
-        for position, coefficient in enumerate(shape):
-            if not (isinstance(coefficient, SharedParameter) and coefficient.position == position):
-                raise ValueError(
-                    f"The {self.kind} baseline's coefficients must be the same in all rows, and be the first of the "
-                    "shared parameters."
-                )
+    def _integral_by_row(self, time: Floats, shape: ShapeParameters) -> Jet:
+        """Integrate up to fixed times, with coefficients that differ between rows, by a rule between breaks."""
+        coefficients = values_of(shape)
+        nodes, weights = legendre.leggauss(_NODES_BY_ROW if self.degree else 1)
+        edges = np.minimum(np.r_[np.union1d(self.breaks, 0.0), np.inf][:, None], time)
+        width = np.diff(edges, axis=0)[:, None]
+        at = (edges[:-1, None] + width * (nodes[:, None] + 1) / 2).reshape(-1, edges.shape[1])
+        length = (width * weights[:, None] / 2).reshape(at.shape)
+
+        def integrands() -> Iterator[tuple[Floats, Floats]]:
+            """Give each node's basis, (functions, rows), and its part of the integral, (rows,)."""
+            for node, part in zip(at, length):
+                basis = self.basis(node).T
+                yield basis, part * np.exp((coefficients * basis).sum(axis=0))
+
+        value, gradient = np.zeros(coefficients.shape[1]), np.zeros(coefficients.shape)
+        for basis, part in integrands():
+            value += part
+            gradient += basis * part
+
+        def second_derivatives() -> list[tuple[Jet, Jet, Floats]]:
+            hessian = sum((basis[:, None] * (basis * part) for basis, part in integrands()), np.zeros(()))
+            return [(shape[j], shape[k], hessian[j, k]) for j in range(len(shape)) for k in range(j + 1)]
+
+        return Jet.of(value, list(zip(shape, gradient)), second_derivatives)
 
 
 @dataclass(frozen=True)
@@ -149,7 +170,7 @@ class _PolynomialCells:
         """Return the cumulative hazard at fixed times, as a function of the coefficients."""
         terms, functions, cells = self.powers.shape
         differentiated = functions > 0 and shape[0].varies
-        log_hazard = _values(shape) @ self.powers
+        log_hazard = values_of(shape) @ self.powers
         count = 2 * terms - 1 if differentiated else 1
         whole = self._moments(log_hazard, np.ones(cells), self.widths, count)
         last_part = self._moments(log_hazard.take(cell, axis=1), share, self.widths[cell], count)
@@ -170,7 +191,7 @@ class _PolynomialCells:
             half = np.einsum("pkc,pqc->qkc", self.powers, by_pair_of_powers)
             hessian.by_shared[:functions, :functions] += np.tensordot(half, self.powers, ([0, 2], [0, 2]))
 
-        return Jet(value, by_shared=_by_shared(gradient, shape), add_hessian=add_hessian)
+        return Jet(value, by_shared=by_all_shared(gradient, shape), add_hessian=add_hessian)
 
     def _moments(self, log_hazard: Floats, share: Floats, width: Floats, count: int) -> Floats:
         """Return ``M_p`` from the start of a cell up to a share of it, (count, rows), given (powers, rows)."""
@@ -183,23 +204,6 @@ class _PolynomialCells:
                 moment += term
                 term *= s
         return moments
-
-
-def _values(shape: ShapeParameters) -> Floats:
-    return np.array([parameter.value for parameter in shape])
-
-
-def _combination(basis: Floats, shape: ShapeParameters) -> Jet:
-    """Return ``c @ basis``, for a basis (functions, rows) at fixed times, as a function of the coefficients."""
-    return Jet(_values(shape) @ basis, by_shared=_by_shared(basis, shape))
-
-
-def _by_shared(gradient: Floats, shape: ShapeParameters) -> Floats | None:
-    """Extend a gradient by the coefficients, (functions, rows), to all the shared parameters, if they are tracked."""
-    if not shape or shape[0].by_shared is None:
-        return None
-    n_others = len(shape[0].by_shared) - len(shape)
-    return np.vstack([gradient, np.zeros((n_others, gradient.shape[1]))]) if n_others else gradient
 
 
 def _horner(coefficients: Floats, at: Floats) -> Floats:

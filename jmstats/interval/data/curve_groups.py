@@ -1,5 +1,7 @@
 """The groups that each have a nonparametric curve: the combinations of the values on the right of a formula."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
@@ -8,9 +10,44 @@ from ...intake.errors import DataError
 from ...intake.expressions import Factor, Scope
 from ...intake.syntax import factor_codes
 from ...intake.table import Table, factorize, subdivide
-from ...numerics.arrays import Ints, first_rows
+from ...numerics.arrays import Floats, Ints, first_rows, run_starts
+from ...numerics.step_model import PRODUCT_LIMIT, StepModel
 
 MAX_CURVES = 250
+
+
+@dataclass(frozen=True)
+class CurveRows:
+    """The rows of Turnbull's estimate, in order of subject. The fields are part of a pickled `TurnbullResults`.
+
+    Attributes
+    ----------
+    entry, left, right, weights, subject, group : (rows,)
+    is_sampled : bool
+        Whether the weights are sampling weights.
+    """
+
+    entry: Floats
+    left: Floats
+    right: Floats
+    weights: Floats
+    subject: Ints
+    group: Ints
+    is_sampled: bool
+
+    @property
+    def subject_weights(self) -> Floats:
+        """The weights, (subjects,)."""
+        return self.weights[run_starts(self.subject)]
+
+    def model(self, curve: Ints) -> StepModel:
+        """State the likelihood, given the number of each row's curve."""
+        return StepModel.of(PRODUCT_LIMIT, self.entry, self.left, self.right, self.weights, curve)
+
+    def counts(self, group: Ints) -> Ints:
+        """Count the subjects in each group. One with start-stop rows may be in several."""
+        _, first = np.unique(self.subject * (group.max() + 1) + group, return_index=True)
+        return np.bincount(group[first], None if self.is_sampled else self.weights[first]).astype(int)
 
 
 def curve_groups(formula: str, scope: Scope, table: Table) -> tuple[Ints, pd.Index]:

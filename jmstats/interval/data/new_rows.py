@@ -1,5 +1,7 @@
 """The covariates that the caller gives for a prediction."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -10,21 +12,26 @@ from ...intake.profiles import is_profile, refuse_unknown_names
 from ...intake.table import FrameLike, Table, as_frame
 from ...numerics.arrays import Mask
 from ..options import EventRowOptions
-from .sample import covariate_columns
+from .sample import covariate_columns, named_label_columns
 
 
-def read_new_rows(options: EventRowOptions, design: Design, new: FrameLike, landmark: float) -> tuple[Table, pd.Index]:
-    """Return the rows, and their ids or else their index. Those known not to be at risk at the landmark are dropped."""
-    frame = as_frame(new)
-    columns = covariate_columns(options, design.scope)
-    outcome = Outcome.parse(options.formula, design.scope)
+def read_new_rows(
+    options: EventRowOptions, designs: list[Design], new: FrameLike, landmark: float, is_net: bool = False
+) -> tuple[Table, pd.Index]:
+    """Return the rows, and their ids or else their index. Those known not to be at risk at the landmark are dropped.
+
+    If the prediction `is_net` of the population's deaths, the rows need none of the life table's columns.
+    """
+    frame, scope = as_frame(new), designs[0].scope
+    outcome = Outcome.parse(options.formula, scope)
     if is_profile(new):
-        known = columns if options.groups is None else [*columns, options.groups]
+        known = covariate_columns(options, scope) + ([] if options.groups is None else [options.groups])
         refuse_unknown_names(frame.columns, known, outcome.columns)
     if landmark and len(frame) and set(outcome.columns) <= set(frame.columns):
         frame = frame[_may_be_at_risk(frame, outcome, landmark)]
-    table = Table.read(frame, columns, {*design.label_columns, options.strata})
-    table = table.complete(design.scope.required(columns), "raise")
+    columns = covariate_columns(replace(options, background=None) if is_net else options, scope)
+    label_columns = named_label_columns(options).union(*(design.label_columns for design in designs))
+    table = Table.read(frame, columns, label_columns).complete(scope.required(columns), "raise")
     if len(table) == 0:
         raise DataError("The new data have no rows.")
     labels = pd.Index(frame[options.groups]) if options.groups in frame.columns else frame.index

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from ...components.life_tables import PopulationRates
 from ...intake.errors import DataError, few
 from ...intake.events import Events
 from ...intake.expressions import Scope
@@ -92,17 +93,39 @@ class IntervalSample:
         return entries.current(subjects, np.full(len(subjects), landmark), inclusive=True)
 
 
+def population_rates(options: EventRowOptions, scope: Scope) -> PopulationRates | None:
+    """Return any life table. If its column of age is one of the outcome's times, the clock is age."""
+    if options.background is None:
+        return None
+    codes = Outcome.parse(options.formula, scope).codes
+    times = [scope.column(codes[role]) for role in ("entry", "time", "left", "right") if role in codes]
+    age = next(iter(options.background["edges"]))
+    return PopulationRates(options.background, age if age in times else None)
+
+
+def covariate_codes(options: EventRowOptions) -> list[str]:
+    """Return the factors of every formula."""
+    return [code for formula in options.formulas for code in factor_codes(formula)]
+
+
 def covariate_columns(options: EventRowOptions, scope: Scope) -> list[str]:
     """Return the columns that a prediction needs."""
     named = [column for column in (options.offset, options.strata) if column is not None]
-    return [*scope.used(factor_codes(options.formula)), *named]
+    population = population_rates(options, scope)
+    matched = [] if population is None else population.columns
+    return list(dict.fromkeys([*scope.used(covariate_codes(options)), *named, *matched]))
+
+
+def named_label_columns(options: EventRowOptions) -> set[str | None]:
+    """Return the columns that options, and not formulas, read as labels."""
+    return {options.strata, *(() if options.background is None else options.background["levels"])}
 
 
 def read_table(options: EventRowOptions, scope: Scope, frame: pd.DataFrame) -> Table:
     """Copy and clean the columns in use."""
     outcome = Outcome.parse(options.formula, scope)
     columns = [*outcome.columns, *covariate_columns(options, scope), options.weight_column]
-    label_columns = {*outcome.label_columns, *scope.labels(factor_codes(options.formula)), options.strata}
+    label_columns = {*outcome.label_columns, *scope.labels(covariate_codes(options)), *named_label_columns(options)}
     return Table.read(frame, columns, label_columns, options.groups, outcome.declared(frame))
 
 

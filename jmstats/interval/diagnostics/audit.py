@@ -5,7 +5,7 @@ import numpy as np
 from ...base.event_audit import audit_events, widths
 from ...base.problem import Description
 from ...base.report import Report
-from ...base.signature import Signature, fingerprint
+from ...base.signature import STEP_BASELINE, Signature, fingerprint
 from ..data.sample import IntervalSample
 from ..options import IntervalOptions
 from ..structure.parameters import IntervalStructure
@@ -38,6 +38,7 @@ def _facts(options: IntervalOptions, sample: IntervalSample) -> dict[str, str]:
         "Rows": f"{len(sample.table):,}",
         **{kind: f"{int(count):,}" for kind, count in counts.items()},
         "Baseline": options.baseline,
+        **({} if options.background is None else {"Background": "life table"}),
         **{role: str(column) for role, column in columns.items() if column},
     }
 
@@ -53,6 +54,7 @@ def _conventions(structure: IntervalStructure, sample: IntervalSample) -> list[s
         notes.append("A subject who entered late is taken to have been free of the event at entry.")
     if structure.baseline.knots:
         notes.append(f"Knots: {', '.join(f'{knot:.5g}' for knot in structure.baseline.knots)}.")
+    notes += _of_the_model(structure, sample)
     if not structure.form.is_closed and len(structure.effects):
         notes.append(
             f"The distribution is {structure.baseline.kind} only where all covariates are 0, so this fit "
@@ -61,10 +63,43 @@ def _conventions(structure: IntervalStructure, sample: IntervalSample) -> list[s
     return notes
 
 
-def signature(sample: IntervalSample) -> Signature:
-    """Fingerprint the event times."""
+def _of_the_model(structure: IntervalStructure, sample: IntervalSample) -> list[str]:
+    """Say how to read a step baseline, a spline in log time, a shape that varies, and an excess hazard."""
+    notes, form = [], structure.form
+    if structure.options.is_semiparametric:
+        notes.append(
+            "The baseline is profiled out, and is not counted among the parameters. The AIC ranks only fits with "
+            "such a baseline, in the same strata."
+        )
+        if form.effect == "ph" and sample.events.exact.any():
+            notes.append("Exact times enter as in Breslow's method. For times that were rounded, give resolution=.")
+    elif structure.baseline.has_knots and structure.baseline.logarithmic:
+        notes.append("Boundary knots: {:.5g} and {:.5g}.".format(*structure.baseline.span))
+    if structure.shapes and len(structure.shapes[0].effects):
+        notes.append(
+            "A covariate in shape_formula has no one ratio. Compare predictions, as "
+            "get_prediction(new, 'hazard', times=).contrast(kind='ratio') does."
+        )
+        if form.level_weights is not None:
+            notes.append(
+                "Its coefficient in the main formula is its effect at time 1. The fit depends on the unit of time "
+                "if it has none there or, for a Weibull or loglogistic, if it is not a factor."
+            )
+    if structure.population is not None:
+        notes.append("The model is of the hazard in excess of the life table's. The log-likelihood is of all deaths.")
+    return notes
+
+
+def signature(structure: IntervalStructure, sample: IntervalSample) -> Signature:
+    """Fingerprint the event times and, for a step baseline, what decides its steps."""
     # Cutting follow-up into more rows changes nothing that was observed, so gaps in it count and cuts do not.
     time_at_risk = np.bincount(sample.subject, sample.events.end - sample.events.entry)
     outcomes = sample.outcomes
     columns = outcomes.entry, outcomes.end, outcomes.right, time_at_risk, outcomes.left
-    return {"event times": fingerprint(sample.subject_weights, *columns)}
+    sums = {"event times": fingerprint(sample.subject_weights, *columns)}
+    if not structure.options.is_semiparametric:
+        return sums
+    stratum, weights = structure.strata.codes(sample.table)[sample.last_rows], sample.subject_weights
+    time_in_stratum = np.bincount(stratum, weights * outcomes.end)[stratum]
+    has_densities = structure.form.effect == "ph" and outcomes.exact.any()
+    return sums | {STEP_BASELINE: [*fingerprint(weights, outcomes.end, time_in_stratum), float(has_densities)]}

@@ -14,6 +14,7 @@ from ...numerics.groups import group_of, quantile_cuts
 from ...numerics.step_fit import fit_steps
 from ..data.sample import IntervalSample
 from ..prediction.curves import EventCurves, FittedRows
+from ..prediction.stepped_rows import SteppedRows, fitted_rows
 from ..structure.parameters import IntervalStructure
 from ..structure.rows import RowSelection
 
@@ -30,7 +31,7 @@ class SurvivalComparison:
 
     Attributes
     ----------
-    fitted : FittedRows
+    fitted : FittedRows or SteppedRows
     sample : IntervalSample
     group : (rows,)
         The number of each row's group among the `labels`.
@@ -39,7 +40,7 @@ class SurvivalComparison:
         Curves are given survival to this time, by which a tenth of the subjects had entered.
     """
 
-    fitted: FittedRows
+    fitted: FittedRows | SteppedRows
     sample: IntervalSample
     group: Ints
     labels: pd.Index
@@ -50,7 +51,7 @@ class SurvivalComparison:
         cls, structure: IntervalStructure, sample: IntervalSample, params: Floats, grouping: Grouping | None
     ) -> "SurvivalComparison":
         """Group as the caller says, or else by stratum or by the covariates."""
-        fitted = FittedRows.of(structure, params, sample.table)
+        fitted = fitted_rows(structure, params, sample.table)
         if grouping is None:
             group, labels = _default_groups(structure, sample, fitted)
         else:
@@ -75,7 +76,7 @@ class SurvivalComparison:
     def _mean_survival(self, times: Floats) -> Floats:
         """Average over all the rows, which are at risk from 0."""
 
-        def survivors(curves: EventCurves, where: RowSelection) -> list[Floats]:
+        def survivors(curves: EventCurves | SteppedRows, where: RowSelection) -> list[Floats]:
             weights = self.sample.weights[where]
             return [self._by_group(where, weights * np.exp(-curves.common_cumulative_hazard(time))) for time in times]
 
@@ -86,7 +87,7 @@ class SurvivalComparison:
         """Multiply the survival over short steps, each among those then at risk, as Turnbull's estimate does."""
         grid = np.union1d(np.linspace(self.origin, times[-1], _CHAIN_TIMES), times)
 
-        def counts(curves: EventCurves, where: RowSelection) -> Floats:
+        def counts(curves: EventCurves | SteppedRows, where: RowSelection) -> Floats:
             """Count those at risk at the start of each step and those who survive it, (2, steps, groups)."""
             events = self.sample.events.take(where)
             weights = self.sample.weights[where]
@@ -119,12 +120,14 @@ def _probability_at_risk(events: Events, time: float, at_time: Floats, at_left: 
     return np.where(is_followed, np.where(time <= events.left, 1, if_inside), 0)
 
 
-def _default_groups(structure: IntervalStructure, sample: IntervalSample, fitted: FittedRows) -> tuple[Ints, pd.Index]:
+def _default_groups(
+    structure: IntervalStructure, sample: IntervalSample, fitted: FittedRows | SteppedRows
+) -> tuple[Ints, pd.Index]:
     """Group by stratum, by the model's one covariate, or into thirds of the linear predictor."""
     rows = fitted.rows
     if rows.stratum is not None and len(structure.strata) <= MAX_GROUPS:
         return rows.stratum, pd.Index(structure.strata.labels, name=structure.strata.column)
-    columns = structure.design.columns
+    columns = list(dict.fromkeys(name for predictor in structure.predictors for name in predictor.design.columns))
     if not columns:
         return np.zeros(len(rows), int), pd.Index(["all"], name="group")
     if len(columns) == 1:

@@ -21,7 +21,7 @@ _FEW_EVENTS = 40
 _MOST_TABLE_TIMES = 5
 _LEVEL = 0.05
 # A direction is tested if it keeps this share of its information once the fitted parameters are allowed for.
-_LEAST_SHARE = 1e-6
+LEAST_SHARE = 1e-6
 # What is left of a shape that the baseline nearly fits rests on a few narrow intervals, and is far from normal.
 _LEAST_SHARE_OF_BEST_SHAPE = 0.3
 
@@ -44,16 +44,16 @@ def goodness_of_fit(
     plain_scores = sums.scores(has_clusters=clusters is not None).within(design.free)
     scores = _standardised(plain_scores, wider)
 
-    shape_test = scores.test(wider.fitted, wider.periods, _LEAST_SHARE, of_best=_LEAST_SHARE_OF_BEST_SHAPE)
+    shape_test = scores.test(wider.fitted, wider.periods, LEAST_SHARE, of_best=_LEAST_SHARE_OF_BEST_SHAPE)
     terms = np.array(structure.design.terms)[structure.effects]
     drift_tests = {
-        term: scores.test(wider.fitted, wider.drifts[terms == term], _LEAST_SHARE)
+        term: scores.test(wider.fitted, wider.drifts[terms == term], LEAST_SHARE)
         for term in dict.fromkeys(terms.tolist())
     }
     group_test = NO_TEST
     if tests_groups:
         group_scores = _standardised(plain_scores.plus(missing_variance(wider, sums)), wider)
-        group_test = group_scores.test(wider.fitted, wider.groups, _LEAST_SHARE)
+        group_test = group_scores.test(wider.fitted, wider.groups, LEAST_SHARE)
     tests = {
         "baseline shape": shape_test,
         **{f"constant effect of {term}": test for term, test in drift_tests.items()},
@@ -61,9 +61,9 @@ def goodness_of_fit(
     if tests_groups:
         tests[f"groups of {comparison.labels.name}"] = group_test
     findings = [
-        *_misfits(shape_test, drift_tests, group_test, comparison.labels),
+        *misfits(shape_test, drift_tests, group_test, comparison.labels),
         *findings_on_tests(tests, clusters, grouping),
-        *_notes(as_counts(sample.weights[sample.events.observed]).sum(), comparison.origin),
+        *reading_notes(as_counts(sample.weights[sample.events.observed]).sum(), comparison.origin),
     ]
     return Report("Goodness of fit", tests, _tables(comparison, wider, sums), findings)
 
@@ -94,15 +94,20 @@ def _standardised(scores: Scores, wider: WiderModel) -> Scores:
 
 
 def _tables(comparison: SurvivalComparison, wider: WiderModel, sums: WiderSums) -> dict[str, pd.DataFrame]:
-    tables = {}
-    times = wider.cuts[wider.cuts > comparison.origin]
-    if len(times):
-        step = int(np.ceil(len(times) / _MOST_TABLE_TIMES))
-        tables["Survival, Turnbull against fitted"] = _survival_table(comparison, times[::step])
+    tables = survival_tables(comparison, wider.cuts)
     periods = pd.Index(group_labels(wider.cuts), name="time")
-    tables["Events by time"] = _table(sums.observed.sum(axis=0), sums.expected.sum(axis=0), periods)
-    tables["Events by group"] = _table(sums.observed.sum(axis=1), sums.expected.sum(axis=1), comparison.labels)
+    tables["Events by time"] = counts_table(sums.observed.sum(axis=0), sums.expected.sum(axis=0), periods)
+    tables["Events by group"] = counts_table(sums.observed.sum(axis=1), sums.expected.sum(axis=1), comparison.labels)
     return tables
+
+
+def survival_tables(comparison: SurvivalComparison, times: Floats) -> dict[str, pd.DataFrame]:
+    """Set Turnbull's estimate against the fit at a few of some times, if any is after the curves' origin."""
+    times = times[times > comparison.origin]
+    if len(times) == 0:
+        return {}
+    step = int(np.ceil(len(times) / _MOST_TABLE_TIMES))
+    return {"Survival, Turnbull against fitted": _survival_table(comparison, times[::step])}
 
 
 def _survival_table(comparison: SurvivalComparison, times: Floats) -> pd.DataFrame:
@@ -111,14 +116,15 @@ def _survival_table(comparison: SurvivalComparison, times: Floats) -> pd.DataFra
         least_hazard, most_hazard = curve.hazard(curve.snapped(times), comparison.origin)
         observed.append((np.exp(-least_hazard) + np.exp(-most_hazard)) / 2)
     index = pd.MultiIndex.from_product([comparison.labels, pd.Index(times, name="time")])
-    return _table(np.ravel(observed), comparison.fitted_survival(times).ravel(), index)
+    return counts_table(np.ravel(observed), comparison.fitted_survival(times).ravel(), index)
 
 
-def _table(observed: Floats, expected: Floats, index: pd.Index) -> pd.DataFrame:
+def counts_table(observed: Floats, expected: Floats, index: pd.Index) -> pd.DataFrame:
+    """Tabulate what was observed beside what the fit expects."""
     return pd.DataFrame(np.column_stack([observed, expected]), index, ["observed", "expected"])
 
 
-def _misfits(shape: ChiSquare, drifts: dict[str, ChiSquare], groups: ChiSquare, labels: pd.Index) -> list[str]:
+def misfits(shape: ChiSquare, drifts: dict[str, ChiSquare], groups: ChiSquare, labels: pd.Index) -> list[str]:
     """Say what to do about each test that rejects."""
     findings = []
     if shape.pvalue < _LEVEL:
@@ -130,15 +136,15 @@ def _misfits(shape: ChiSquare, drifts: dict[str, ChiSquare], groups: ChiSquare, 
     if drifting:
         findings.append(
             f"The effect of {few(drifting)} changes with time, or the baseline's shape is wrong. In "
-            "IntervalRegression, try another effect=, or strata=. Each test is at the 5% level, with no allowance for "
-            "their number."
+            "IntervalRegression, try another effect=, strata= or shape_formula=. Each test is at the 5% level, with no "
+            "allowance for their number."
         )
     if groups.pvalue < _LEVEL:
         findings.append(f"The groups of {labels.name!r} differ from the fit. Add it as a term.")
     return findings
 
 
-def _notes(n_events: float, origin: float) -> list[str]:
+def reading_notes(n_events: float, origin: float) -> list[str]:
     """Say how to read the tests and the tables."""
     notes = []
     if n_events < _FEW_EVENTS:
@@ -146,7 +152,7 @@ def _notes(n_events: float, origin: float) -> list[str]:
     if origin:
         notes.append(f"Survival is among those who reach time {origin:.4g}, when a tenth had entered.")
     notes.append(
-        "An event is shared among the periods of its interval as the fit says. Where Turnbull's estimate is "
-        "undefined, the table has the middle of its range."
+        "An event is shared out over its interval as the fit says. Where Turnbull's estimate is undefined, the "
+        "table has the middle of its range."
     )
     return notes

@@ -19,6 +19,13 @@ def lacks(
         return "baseline"
     if not _holds_effect(larger, smaller):
         return "effect"
+    if not _has_same_background(larger, smaller):
+        return "life table"
+    if smaller.shapes and (larger.baseline.kind, larger.form.effect) != (smaller.baseline.kind, smaller.form.effect):
+        return "shape_formula"
+    # With no cure, the effects on it mean nothing, and the likelihood ratio has no chi-square distribution.
+    if smaller.cure is None and larger.cure is not None and len(larger.cure.names) > 1:
+        return "lack of a cure_formula"
     by_name = DesignColumns(None)
     if samples is None:
         return _lacks_columns(larger, smaller, by_name, by_name)
@@ -39,6 +46,14 @@ def lacks(
     return _lacks_columns(larger, smaller, by_name, by_name)
 
 
+def _has_same_background(larger: IntervalStructure, smaller: IntervalStructure) -> bool:
+    first, second = larger.options.background, smaller.options.background
+    if first is None or second is None:
+        return first is second
+    is_laid_out_alike = {**first, "rates": None} == {**second, "rates": None}
+    return is_laid_out_alike and np.array_equal(first["rates"], second["rates"], equal_nan=True)
+
+
 def _has_stratified_shapes(structure: IntervalStructure) -> bool:
     return structure.strata.column is not None and len(structure.baseline.names) > 0
 
@@ -57,7 +72,7 @@ def _lacks_columns(
 ) -> str | None:
     """Check that the smaller model's strata, terms and offset are combinations of the larger one's columns."""
     larger_strata = of_larger.strata(larger.options.strata)
-    available = of_larger.design(larger.design)[:, larger.main.positions]
+    available = of_larger.design(larger.design)[:, slice(None) if larger.form.is_closed else larger.effect_columns]
     available_for_strata = larger_strata
     if larger.form.is_closed:
         # The levels of the strata act on the covariates' scale, so each can stand for the other.
@@ -66,8 +81,16 @@ def _lacks_columns(
             available_for_strata = available
     if not in_span(available_for_strata, of_smaller.strata(smaller.options.strata)):
         return "strata"
-    if not in_span(available, of_smaller.design(smaller.design)[:, smaller.effects]):
+    if not in_span(available, of_smaller.design(smaller.design)[:, smaller.effect_columns]):
         return "terms"
+    if smaller.shapes:
+        of_shapes = [larger_strata, *(of_larger.design(shape.design) for shape in larger.shapes[:1])]
+        if not in_span(np.hstack(of_shapes), of_smaller.design(smaller.shapes[0].design)):
+            return "shape_formula"
+    if smaller.cure is not None:
+        of_cure = of_smaller.design(smaller.cure.design)
+        if larger.cure is None or not in_span(of_larger.design(larger.cure.design), of_cure):
+            return "cure_formula"
     larger_offset = of_larger.offset(larger.options.offset)
     smaller_offset = of_smaller.offset(smaller.options.offset)
     if larger.form.effect == smaller.form.effect:

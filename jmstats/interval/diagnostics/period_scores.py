@@ -19,7 +19,7 @@ from ...numerics.arrays import Floats, Ints, sum_by
 from ...numerics.groups import group_of, indicators
 from ...numerics.jets import Jet
 from ...numerics.score_tests import Scores
-from ..prediction.curves import EventCurves
+from ..prediction.curves import EventCurves, FittedRows
 from ..structure.rows import RowSelection
 from .comparison import SurvivalComparison
 
@@ -174,6 +174,7 @@ def wider_sums(wider: WiderModel, comparison: SurvivalComparison, clusters: Ints
         )
         return block_sums, present
 
+    assert isinstance(comparison.fitted, FittedRows)
     parts, present = zip(*comparison.fitted.map(sums, tracked=True))
     score, information, variation, observed, expected = zip(*parts)
     if clusters is not None:

@@ -8,6 +8,7 @@ from scipy import special
 from ...numerics.arrays import Floats, sum_by
 from ..data.sample import IntervalSample
 from ..prediction.curves import EventCurves, FittedRows
+from ..prediction.stepped_rows import SteppedRows
 from ..structure.rows import RowSelection
 
 
@@ -27,23 +28,30 @@ class HazardIntervals:
     within: Floats
 
     @classmethod
-    def of(cls, fitted: FittedRows, sample: IntervalSample) -> "HazardIntervals":
+    def of(cls, fitted: FittedRows | SteppedRows, sample: IntervalSample) -> "HazardIntervals":
         """Add up the fitted hazard over each subject's rows."""
-
-        def by_row(curves: EventCurves, where: RowSelection) -> Floats:
-            events = sample.events.take(where)
-            at_entry, at_left, at_end = (
-                curves.cumulative_hazard(time).value for time in (events.entry, events.left, events.end)
-            )
-            return np.c_[at_left - at_entry, at_end - at_left]
-
-        before, within = sum_by(sample.subject, fitted.by_row(by_row), len(sample.ids)).T
+        before, within = sum_by(sample.subject, hazards_of_rows(fitted, sample), len(sample.ids)).T
         return cls(before, np.where(sample.outcomes.observed, within, np.inf))
 
     def residuals(self, kind: str) -> Floats:
         """Return one of the `RESIDUALS`, (subjects,)."""
         with np.errstate(all="ignore"):
             return RESIDUALS[kind](self.before, self.within)
+
+
+def hazards_of_rows(fitted: FittedRows | SteppedRows, sample: IntervalSample) -> Floats:
+    """Return the hazard that each row outlived, and that inside its interval: (rows, 2)."""
+    if isinstance(fitted, SteppedRows):
+        return fitted.before_and_within(sample.events)
+
+    def by_row(curves: EventCurves, where: RowSelection) -> Floats:
+        events = sample.events.take(where)
+        at_entry, at_left, at_end = (
+            curves.cumulative_hazard(time).value for time in (events.entry, events.left, events.end)
+        )
+        return np.c_[at_left - at_entry, at_end - at_left]
+
+    return fitted.by_row(by_row)
 
 
 def _martingale(before: Floats, within: Floats) -> Floats:

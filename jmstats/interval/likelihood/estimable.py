@@ -1,25 +1,57 @@
-"""Data that have a likelihood, but no estimate."""
+"""Data that have no likelihood under a model, or no estimate."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from ...components.predictors import WhitenedDesign
 from ...intake.design import refuse_collinear
-from ...intake.errors import DataError
+from ...intake.errors import DataError, few
 from ...intake.events import Events
 from ...numerics.arrays import Floats, Ints, sum_by
 from ...numerics.scaling import whiten
-from ..data.sample import IntervalSample
+from ..data.sample import IntervalSample, covariate_columns
 from ..structure.parameters import IntervalStructure
+from ..structure.predictors import PredictorWithoutIntercept
 
 # The most standard deviations that a covariate's mean may be from 0, if the model depends on its origin.
 _FARTHEST_ORIGIN = 30
+
+
+def refuse_without_likelihood(structure: IntervalStructure, sample: IntervalSample) -> None:
+    """Refuse rows to which the model gives no likelihood, or none that is a product over rows."""
+    form, table, events = structure.form, sample.table, sample.events
+    structure.baseline.check_events(events, table)
+    if sample.has_spells and form.effect != "ph":
+        raise ValueError(
+            f"Start-stop rows of one subject need effect='ph': under effect={form.effect!r} the hazard would depend "
+            "on the whole history of the covariates."
+        )
+    if sample.has_spells and form.has_cure:
+        columns = covariate_columns(replace(structure.options, background=None), structure.design.scope)
+        if changing := table.changing(columns):
+            raise ValueError(
+                f"{few(changing)} changes within a subject, and under cure_formula the hazard would depend on its "
+                "whole history. Use its value at entry, or a model without cure."
+            )
+    most = structure.baseline.most_shapes
+    if structure.shapes and most < np.inf and len(np.unique(structure.shapes[0].matrix(table), axis=0)) > most:
+        raise ValueError(
+            f"With baseline={structure.baseline.kind!r}, shape_formula and the strata can make at most {most} "
+            "groups. Cut the covariate into groups, or use baseline='royston_parmar'."
+        )
+    if (population := structure.population) is not None:
+        for column in set(population.columns) & set(population.record["edges"]) if sample.has_spells else ():
+            table.constant(column, "The life table needs its value at time 0, in every row.")
+        population.refuse_beyond(table, events.end)
+        population.refuse_lacking(table, events.entry, events.end)
 
 
 def check_estimable(structure: IntervalStructure, sample: IntervalSample, whitened: list[WhitenedDesign]) -> None:
     """Refuse outcomes that have no finite estimate, and covariates that cannot be told apart."""
     _refuse_uninformative(sample.events)
     main, *others = whitened
-    if structure.form.is_closed and len(structure.strata) == 1:
+    if structure.form.is_closed and not structure.options.is_semiparametric and len(structure.strata) == 1:
         main.refuse_collinear()
     else:
         _check_against_shared_levels(structure, sample)
@@ -45,6 +77,7 @@ def _check_against_shared_levels(structure: IntervalStructure, sample: IntervalS
     described = "the formula"
     if not structure.form.is_closed:
         _refuse_distant_origin(structure, design)
+    if isinstance(structure.main, PredictorWithoutIntercept):
         design = np.c_[np.ones(len(design)), design]
         names = ["Intercept", *names]
     if rows.stratum is not None:

@@ -11,6 +11,7 @@ from ...intake.events import Events
 from ...numerics.arrays import Floats
 from ..data.sample import IntervalSample
 from ..structure.parameters import IntervalStructure
+from .estimable import refuse_without_likelihood
 from .kernel import IntervalLikelihood
 
 # An evenly spaced part of a large sample, of about this many rows, sets the coordinates and finds a start.
@@ -27,15 +28,10 @@ class IntervalTarget(Target):
 def build_target(structure: IntervalStructure, sample: IntervalSample) -> IntervalTarget:
     """Build the likelihood, refusing rows that have none."""
     form = structure.form
-    structure.baseline.check_events(sample.events, sample.table)
-    if sample.has_spells and form.effect != "ph":
-        raise ValueError(
-            f"Start-stop rows of one subject need effect='ph': under effect={form.effect!r} the hazard would depend "
-            "on the whole history of the covariates."
-        )
+    refuse_without_likelihood(structure, sample)
     rows = structure.rows(sample.table)
     whitened = [
-        _whiten(predictor, evaluated.design.T, sample.weights)
+        whitened_design(predictor, evaluated.design.T, sample.weights, _formula_of(structure, predictor))
         for predictor, evaluated in zip(structure.predictors, rows.predictors)
     ]
     coordinates = InternalCoordinates.of(len(structure.layout), [design.block() for design in whitened])
@@ -48,14 +44,24 @@ def build_target(structure: IntervalStructure, sample: IntervalSample) -> Interv
     )
 
 
-def _whiten(predictor: Predictor, matrix: Floats, weights: Floats) -> WhitenedDesign:
+def _formula_of(structure: IntervalStructure, predictor: Predictor) -> str:
+    return (
+        "the formula"
+        if predictor is structure.main
+        else "cure_formula"
+        if predictor is structure.cure
+        else "shape_formula"
+    )
+
+
+def whitened_design(predictor: Predictor, matrix: Floats, weights: Floats, formula: str) -> WhitenedDesign:
     """Whiten a design, (rows, columns). Columns that are independent in the pilot rows are so in all."""
     pilot = pilot_sample(len(matrix), _PILOT_ROWS)
     if pilot is not None:
-        whitened = predictor.whiten(matrix[pilot], weights[pilot], "the formula")
+        whitened = predictor.whiten(matrix[pilot], weights[pilot], formula)
         if not whitened.whitening.collinear:
             return whitened
-    return predictor.whiten(matrix, weights, "the formula")
+    return predictor.whiten(matrix, weights, formula)
 
 
 def starting_values(structure: IntervalStructure, sample: IntervalSample, whitened: list[WhitenedDesign]) -> Floats:
@@ -93,7 +99,11 @@ def _constant_rate(structure: IntervalStructure, events: Events, weights: Floats
 
     theta = np.zeros(len(structure.layout))
     theta[structure.constant] = -log_rate if form.anchor == "aft" else log_rate
-    if form.baseline.power:
-        for stratum in form.strata:
-            theta[stratum.shape] = 1
+    shape = form.baseline.constant_rate
+    for stratum in form.strata:
+        # With covariates, the parameter of a power is its logarithm.
+        theta[stratum.shape] = 0 if form.has_shape_predictors and form.baseline.power else shape
+    at_unit = form.baseline.level_weights(1.0)
+    if at_unit is not None and form.level_weights is not None:
+        theta[structure.constant] += shape @ (at_unit - form.has_shape_predictors * form.level_weights)
     return theta

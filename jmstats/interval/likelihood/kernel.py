@@ -6,51 +6,60 @@ With cumulative hazard H and hazard h, a row that entered at E adds ``H(E)`` to 
     an event by R         log(1 - exp(-H(R)))
     an event in (L, R]    log(1 - exp(H(L) - H(R))) - H(L)
     no event by L         -H(L)
+
+With a life table, the population's hazard is part of both H and h.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...components.population import PopulationRows
 from ...intake.events import Events
 from ...numerics.arrays import Floats, Ints, Mask, sum_by
 from ...numerics.jets import Jet
 from ...numerics.likelihood import Evaluation
 from ...numerics.parallel import map_blocks
-from ..structure.distribution import EventDistribution, HazardForm
+from ..structure.form import Distribution, HazardForm
 from ..structure.rows import CovariateRows, StratumRows
 from .chain_rule import ChainRule
 
-# A term of the log-likelihood, (rows,), given the rows' distribution and the one or two times that it depends on.
-Term = Callable[[EventDistribution, Sequence[Floats]], Jet]
+# A term of the log-likelihood, (rows,), given the rows' distribution, the one or two times that it depends on, and
+# what any life table adds to the event's hazard.
+Term = Callable[[Distribution, Sequence[Floats], Floats | None], Jet]
 
 
-def _exact(distribution: EventDistribution, times: Sequence[Floats]) -> Jet:
+def _exact(distribution: Distribution, times: Sequence[Floats], background: Floats | None) -> Jet:
     (time,) = times
-    return distribution.log_hazard(time) - distribution.cumulative_hazard(time)
+    log_hazard = distribution.log_hazard(time)
+    if background is not None:
+        log_hazard = log_hazard.log_add_exp(np.log(background))
+    return log_hazard - distribution.cumulative_hazard(time)
 
 
-def _left_censored(distribution: EventDistribution, times: Sequence[Floats]) -> Jet:
+def _left_censored(distribution: Distribution, times: Sequence[Floats], background: Floats | None) -> Jet:
     (right,) = times
-    return distribution.cumulative_hazard(right).log_event_probability()
+    return _log_event_probability(distribution.cumulative_hazard(right), background)
 
 
-def _interval_censored(distribution: EventDistribution, times: Sequence[Floats]) -> Jet:
-    left, right = times
-    before = distribution.cumulative_hazard(left)
-    within = distribution.cumulative_hazard(right) - before
-    return within.log_event_probability() - before
+def _interval_censored(distribution: Distribution, times: Sequence[Floats], background: Floats | None) -> Jet:
+    before, within = distribution.before_and_within(*times)
+    return _log_event_probability(within, background) - before
 
 
-def _right_censored(distribution: EventDistribution, times: Sequence[Floats]) -> Jet:
+def _right_censored(distribution: Distribution, times: Sequence[Floats], background: Floats | None) -> Jet:
     (left,) = times
     return -distribution.cumulative_hazard(left)
 
 
-def _late_entry(distribution: EventDistribution, times: Sequence[Floats]) -> Jet:
+def _late_entry(distribution: Distribution, times: Sequence[Floats], background: Floats | None) -> Jet:
     (entry,) = times
     return distribution.cumulative_hazard(entry)
+
+
+def _log_event_probability(within: Jet, background: Floats | None) -> Jet:
+    return (within if background is None else within + background).log_event_probability()
 
 
 def _terms(entry: Floats, left: Floats, right: Floats) -> list[tuple[Term, Ints, list[Floats]]]:
@@ -69,6 +78,13 @@ def _terms(entry: Floats, left: Floats, right: Floats) -> list[tuple[Term, Ints,
     return [(term, np.flatnonzero(applies), times) for term, applies, times in terms if applies.any()]
 
 
+def _background(population: PopulationRows, events: Events) -> tuple[Floats, Floats]:
+    """Return the population's hazard that each row outlived, and that in its event's interval or at its exact time."""
+    hazard, row = population.hazard(events.end), np.arange(len(events.end))
+    at_entry, at_left, at_end = (hazard.cumulative(time, row) for time in (events.entry, events.left, events.end))
+    return at_left - at_entry, np.where(events.exact, hazard.rate(events.left, row), np.maximum(at_end - at_left, 0))
+
+
 @dataclass(frozen=True)
 class _TermRows:
     """Rows of one stratum that add the same term.
@@ -81,12 +97,14 @@ class _TermRows:
     chain_rule : ChainRule
         With the whitened designs.
     subject : (rows,)
+    background : (rows,), optional
     """
 
     term: Term
     clocks: list[Floats]
     chain_rule: ChainRule
     subject: Ints
+    background: Floats | None
 
 
 class IntervalLikelihood:
@@ -111,6 +129,7 @@ class IntervalLikelihood:
     ) -> None:
         self._form = form
         self._n_subjects = int(subject[-1]) + 1
+        outlived = np.zeros(0 if rows.population is None else len(rows))
 
         def sort_by_term(part: StratumRows) -> list[_TermRows]:
             where = part.rows
@@ -118,12 +137,16 @@ class IntervalLikelihood:
             whitened = [
                 predictor.take(where).whitened(matrix) for predictor, matrix in zip(rows.predictors, whitenings)
             ]
+            background = None
+            if rows.population is not None:
+                outlived[where], background = _background(rows.population.take(where), events.take(where))
             return [
                 _TermRows(
                     term=term,
                     clocks=[form.clock(time[members]) for time in times],
                     chain_rule=ChainRule([predictor.take(members) for predictor in whitened], shared),
                     subject=subject[where][members],
+                    background=None if background is None else background[members],
                 )
                 for term, members, times in _terms(events.entry[where], events.left[where], events.right[where])
             ]
@@ -133,6 +156,8 @@ class IntervalLikelihood:
             return [stratum for stratum in map(sort_by_term, block) if stratum]
 
         self._blocks = map_blocks(prepare, rows.blocks())
+        # The log of each subject's survival in the population, on which no parameter bears.
+        self._constant = None if rows.population is None else -sum_by(subject, outlived, self._n_subjects)
 
     def total(self, theta: Floats, weights: Floats, order: int) -> Evaluation:
         """Sum over subjects, each counted `weights` times, with derivatives up to `order`."""
@@ -150,7 +175,8 @@ class IntervalLikelihood:
                     np.add.at(derivatives.hessian, (positions[:, None], positions), total.hessian)
             return Evaluation(value, derivatives.score, derivatives.hessian)
 
-        return Evaluation.total(map_blocks(block_total, self._blocks))
+        total = Evaluation.total(map_blocks(block_total, self._blocks))
+        return total if self._constant is None else replace(total, value=total.value + weights @ self._constant)
 
     def by_subject(self, theta: Floats, order: int) -> tuple[Floats, Floats]:
         """Return each subject's log-likelihood, (subjects,), and if `order` is 1 its score, (subjects, parameters)."""
@@ -170,7 +196,7 @@ class IntervalLikelihood:
             sums = sum_by(np.concatenate(subjects), values.T, self._n_subjects)
         else:
             sums = np.zeros((self._n_subjects, 1 + order * len(theta)))
-        return sums[:, 0], sums[:, 1:]
+        return sums[:, 0] + (0 if self._constant is None else self._constant), sums[:, 1:]
 
     def _stratum_total(self, stratum: list[_TermRows], theta: Floats, weights: Floats, order: int) -> Evaluation:
         """Add up the terms of a stratum, with derivatives by the `positions` that their chain rules all have."""
@@ -191,4 +217,4 @@ class IntervalLikelihood:
         shared = stratum[0].chain_rule.shared_jets(theta, tracked)
         for rows in stratum:
             distribution = self._form.distribution(rows.chain_rule.predictor_jets(theta, tracked), shared)
-            yield rows, rows.term(distribution, rows.clocks)
+            yield rows, rows.term(distribution, rows.clocks, rows.background)

@@ -14,6 +14,7 @@ from ...base.estimates import Prediction
 from ...base.exceptions import refuse_overflow
 from ...base.standardize import Averaged, AveragedQuantity, Standardizer
 from ...intake.columns import Column
+from ...intake.table import Table
 from ...numerics.arrays import Floats
 from ...numerics.jets import Jet
 from ..data.sample import IntervalSample, covariate_columns
@@ -26,16 +27,25 @@ from .quantities import QUANTITIES, CurveRequest
 AVERAGED = [which for which in QUANTITIES if which != "event_time"]
 
 
+def subjects_covariates(
+    structure: IntervalStructure, sample: IntervalSample, landmark: float
+) -> tuple[Table, list[str]]:
+    """Return the covariates that each subject had at a landmark, and the names of those that change in time."""
+    columns = covariate_columns(structure.options, structure.design.scope)
+    changing = sample.table.changing(columns) if sample.has_spells else []
+    return sample.table.take(sample.rows_in_force(landmark), columns), changing
+
+
 def standardized(
     structure: IntervalStructure, sample: IntervalSample, request: CurveRequest, standardizer: Standardizer
 ) -> Prediction:
     """Average over the subjects, each with the covariates that it had at the landmark."""
-    columns = covariate_columns(structure.options, structure.design.scope)
-    table = sample.table.take(sample.rows_in_force(request.landmark), columns)
-    changing = sample.table.changing(columns) if sample.has_spells else []
+    table, changing = subjects_covariates(structure, sample, request.landmark)
+    structure = request.model_of(structure)
 
     def average(params: Floats, replaced: Mapping[str, Column], by_weight: bool) -> Averaged:
-        fitted = FittedRows.of(structure, params, table.assign(replaced))
+        rows = request.rows(structure, table.assign(replaced))
+        fitted = FittedRows(structure.form, structure.time_scaling.to_internal(params), rows)
         values, derivatives = _Population(fitted, sample.subject_weights, by_weight).quantity(request)
         by_theta, by_weights = np.split(derivatives, [len(params)])
         gradient = structure.time_scaling.user_score(fitted.theta, by_theta.T)
@@ -77,6 +87,8 @@ class _Population:
             survivors = Jet(np.ones(len(curves)))
             if survived.any():
                 survivors = (-curves.cumulative_hazard(np.tile(survived, len(curves.rows)))).exp()
+            if curves.form.is_of_uncured:
+                survivors = survivors * (-curves.cured_share + 1.0)
             terms = request.evaluate(curves) * survivors, survivors
             if by_row.size:
                 by_row[:, where] = [jet.value.reshape(-1, n_points) for jet in terms]

@@ -1,7 +1,7 @@
 """Predictions for rows, with standard errors by the delta method."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from ...base.estimates import Bounds
 from ...base.inference import Inference
 from ...base.spread import DeltaSpread
 from ...intake.events import Events
-from ...intake.table import FrameLike
+from ...intake.table import FrameLike, Table
 from ...numerics.arrays import Floats
 from ...numerics.jets import Jet
 from ...numerics.uncertainty import Uncertainty
@@ -49,14 +49,25 @@ class RowPredictions:
     bounds: Bounds
 
 
+def new_rows(
+    structure: IntervalStructure, request: CurveRequest, new: FrameLike, is_net: bool = False
+) -> tuple[Table, pd.Index]:
+    """Read the caller's covariates, and their labels."""
+    if request.which == "event_time":
+        raise ValueError("which='event_time' is for the subjects of the fit. For new ones use 'mean'.")
+    designs = [predictor.design for predictor in structure.predictors]
+    return read_new_rows(structure.options, designs, new, request.landmark, is_net)
+
+
 def predict_new(
     structure: IntervalStructure, inference: Inference, request: CurveRequest, new: FrameLike, with_se: bool
 ) -> RowPredictions:
     """Predict for the caller's covariates."""
-    if request.which == "event_time":
-        raise ValueError("which='event_time' is for the subjects of the fit. For new ones use 'mean'.")
-    table, labels = read_new_rows(structure.options, structure.design, new, request.landmark)
-    values, spread = _predict(structure, inference, request, structure.rows(table), with_se)
+    # The population's deaths spare neither the cured nor the uncured.
+    is_net = request.which == "cured" or request.of != "all_cause"
+    table, labels = new_rows(structure, request, new, is_net)
+    structure = request.model_of(replace(structure, population=None) if request.which == "cured" else structure)
+    values, spread = _predict(structure, inference, request, request.rows(structure, table), with_se)
     return RowPredictions(values=values, spread=spread, labels=labels, bounds=request.bounds)
 
 
@@ -67,7 +78,8 @@ def predict_sample(
     if request.which == "event_time":
         return _event_times(structure, inference, sample, with_se)
     at_risk = sample.subjects_at_risk(request.landmark)
-    rows = structure.rows(sample.table).take(sample.rows_in_force(request.landmark)[at_risk])
+    structure = request.model_of(structure)
+    rows = request.rows(structure, sample.table.take(sample.rows_in_force(request.landmark)[at_risk]))
     values, spread = _predict(structure, inference, request, rows, with_se)
     return RowPredictions(values=values, spread=spread, labels=sample.ids[at_risk], bounds=request.bounds)
 

@@ -7,12 +7,14 @@ from typing import TypeVar
 
 import numpy as np
 
+from ...components.population import PopulationHazard
 from ...intake.table import Table
-from ...numerics.arrays import Floats
+from ...numerics.arrays import Floats, Ints
 from ...numerics.jets import Jet
 from ...numerics.parallel import map_blocks
 from ..likelihood.chain_rule import ChainRule
-from ..structure.distribution import EventDistribution, HazardForm
+from ..structure.distribution import EventDistribution
+from ..structure.form import Distribution, HazardForm
 from ..structure.parameters import IntervalStructure
 from ..structure.rows import CovariateRows, RowSelection, StratumRows
 
@@ -37,6 +39,8 @@ class EventCurves:
         Whether the jets carry derivatives.
     repeats : int
         Each row gives this many curves in succession, one for each point at which something is wanted.
+    discount : float
+        A constant rate that is added to the hazard, as that of any life table is.
     """
 
     form: HazardForm
@@ -45,17 +49,64 @@ class EventCurves:
     rows: CovariateRows
     tracked: bool = False
     repeats: int = 1
+    discount: float = 0.0
 
     def __len__(self) -> int:
         return len(self.rows) * self.repeats
 
     @cached_property
-    def distribution(self) -> EventDistribution:
-        """The distribution of every curve."""
+    def _inputs(self) -> tuple[list[Jet], list[Jet]]:
+        """Every curve's predictors, and the shared parameters."""
         chain_rule = ChainRule(self.rows.predictors, self.form.strata[self.stratum].shared)
         predictors = chain_rule.predictor_jets(self.theta, self.tracked)
         repeated = [Jet(np.repeat(predictor.value, self.repeats), predictor.by_predictor) for predictor in predictors]
-        return self.form.distribution(repeated, chain_rule.shared_jets(self.theta, self.tracked))
+        return repeated, chain_rule.shared_jets(self.theta, self.tracked)
+
+    @cached_property
+    def distribution(self) -> Distribution:
+        """The distribution of every curve, apart from any life table."""
+        return self.form.levelled.distribution(*self._inputs)
+
+    @property
+    def cured_share(self) -> Jet:
+        """The probability of cure."""
+        predictors, _ = self._inputs
+        return predictors[-1].expit()
+
+    def cured_among_survivors(self, time: Floats) -> Jet:
+        """Return the probability of cure, given survival to some times."""
+        predictors, _ = self._inputs
+        return (predictors[-1] + self.uncured.cumulative_hazard(time)).expit()
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the curves are those of a baseline and its effects, with no cure, life table or discount."""
+        return isinstance(self.distribution, EventDistribution) and self.rows.population is None and not self.discount
+
+    @cached_property
+    def uncured(self) -> "EventCurves":
+        """The plain curves within these."""
+        form, rows = replace(self.form, is_of_uncured=True), replace(self.rows, population=None)
+        return replace(self, form=form, rows=rows, discount=0.0)
+
+    @cached_property
+    def _population(self) -> tuple[PopulationHazard, Ints] | None:
+        """The hazard of any life table, and the row of each curve."""
+        if self.rows.population is None:
+            return None
+        return self.rows.population.hazard(), np.repeat(np.arange(len(self.rows)), self.repeats)
+
+    def first_fall(self) -> float:
+        """Return the first time at which any curve's cumulative hazard would fall, were it not levelled."""
+        shape, _ = self.form.shape_and_levels(*self._inputs)
+        return float(self.form.baseline.first_fall(shape).min() * self.form.time_unit)
+
+    def breaks(self) -> list[Floats]:
+        """Return the times at which the hazard is not smooth. Each is shared or (curves,)."""
+        if self._population is None:
+            return self.distribution.breaks()
+        hazard, row = self._population
+        return [*self.distribution.breaks(), *hazard.starts[row].T]
 
     @cached_property
     def _without_derivatives(self) -> "EventCurves":
@@ -79,6 +130,13 @@ class EventCurves:
 
     def cumulative_hazard(self, time: Floats) -> Jet:
         """Return the cumulative hazard at finite times."""
+        hazard = self._own_cumulative_hazard(time)
+        if self._population is not None:
+            population, row = self._population
+            hazard = hazard + population.cumulative(time, row)
+        return hazard + self.discount * time if self.discount else hazard
+
+    def _own_cumulative_hazard(self, time: Floats) -> Jet:
         is_positive = time > 0
         if is_positive.all():
             return self.distribution.cumulative_hazard(self.form.clock(time))
@@ -92,6 +150,13 @@ class EventCurves:
 
     def log_hazard(self, time: Floats) -> Jet:
         """Return the log hazard. At time 0 it is the limit from the right."""
+        log_hazard = self._own_log_hazard(time)
+        if self._population is None:
+            return log_hazard.log_add_exp(np.log(self.discount)) if self.discount else log_hazard
+        population, row = self._population
+        return log_hazard.log_add_exp(np.log(population.rate(time, row) + self.discount))
+
+    def _own_log_hazard(self, time: Floats) -> Jet:
         clock = self.form.clock(time)
         if not self.form.baseline.logarithmic or (time > 0).all():
             return self.distribution.log_hazard(clock)

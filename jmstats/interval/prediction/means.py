@@ -85,12 +85,20 @@ def _panels(curves: EventCurves, start: Floats, stop: Floats) -> tuple[Floats, F
 
     That is `stop`, or earlier if survival is negligible by then. If it is infinite, all the panels are empty.
     """
+    edges, whole_rise = _edges_of_rises(curves, start, stop)
+    end = np.where(whole_rise > _RISES[-1], np.minimum(edges[-1], stop), stop)
+    last_edge = np.where(end < np.inf, end, start)
+    if not curves.is_plain:
+        # A few uncured subjects, or a small excess hazard, can change survival quickly and yet by little.
+        edges += _edges_of_rises(curves.uncured, start, stop)[0]
+    edges += [np.broadcast_to(time, start.shape) for time in curves.breaks()]
+    return np.sort(np.clip([start, *edges, last_edge], start, last_edge), axis=0), end
+
+
+def _edges_of_rises(curves: EventCurves, start: Floats, stop: Floats) -> tuple[list[Floats], Floats]:
+    """Return the times at which the cumulative hazard has risen by each of `_RISES`, and its whole rise."""
     latest = np.minimum(stop, curves.form.time_unit * np.exp(LOG_TIME_RANGE))
     whole_rise = curves.cumulative_hazard(latest).value - curves.cumulative_hazard(start).value
     # If the hazard rises by less than 1 in all, the panels shrink in proportion.
     rises = np.minimum(_RISES[:, None] * np.minimum(whole_rise, 1), whole_rise)
-    edges = [time_of_rise(curves, start, rise).value for rise in rises]
-    end = np.where(whole_rise > _RISES[-1], np.minimum(edges[-1], stop), stop)
-    last_edge = np.where(end < np.inf, end, start)
-    edges += [np.broadcast_to(time, start.shape) for time in curves.distribution.breaks()]
-    return np.sort(np.clip([start, *edges, last_edge], start, last_edge), axis=0), end
+    return [time_of_rise(curves, start, rise).value for rise in rises], whole_rise

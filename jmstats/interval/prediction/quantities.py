@@ -10,14 +10,19 @@ from numpy.typing import ArrayLike
 from ...base.estimates import Bounds, crossed
 from ...base.exceptions import refuse_overflow
 from ...intake.errors import check_choice
+from ...intake.table import Table
 from ...intake.times import read_time, read_times
 from ...numerics.arrays import Floats
 from ...numerics.jets import LARGEST_EXPONENT, Jet
+from ..structure.parameters import IntervalStructure
+from ..structure.rows import CovariateRows
 from .curves import EventCurves
 from .means import restricted_mean
 from .quantiles import time_of_rise
 
 _LARGEST_PREDICTOR = 100.0
+# So many typical times reach the end of any life table.
+_FAR = 1e6
 # Beside a larger cumulative hazard at the landmark, what follows it would be lost in rounding error.
 _LARGEST_HAZARD_AT_LANDMARK = 1e9
 
@@ -48,6 +53,10 @@ def _hazard(curves: EventCurves, landmark: Floats, time: Floats) -> Jet:
 
 def _quantile(curves: EventCurves, landmark: Floats, probability: Floats) -> Jet:
     return time_of_rise(curves, landmark, -np.log1p(-probability))
+
+
+def _cured(curves: EventCurves, landmark: Floats, time: Floats) -> Jet:
+    return curves.cured_among_survivors(landmark)
 
 
 def _not_overflowed(hazard: Jet, time: Floats) -> Jet:
@@ -101,9 +110,12 @@ QUANTITIES = {
     "quantile": CurveQuantity(_quantile, "quantile", "log", _time_bounds),
     "mean": CurveQuantity(restricted_mean, None, "log", _time_bounds),
     "restricted_mean": CurveQuantity(restricted_mean, "time", "log", _restricted_time_bounds),
+    "cured": CurveQuantity(_cured, None, "logit", _probability_bounds),
     # The mean again, but given each fitted subject's own interval in place of a landmark.
     "event_time": CurveQuantity(restricted_mean, None, "log", _time_bounds),
 }
+# What a prediction can be of: every death, those beyond the population's, or the events of the uncured.
+PARTS = ("all_cause", "net", "uncured")
 
 
 @dataclass(frozen=True)
@@ -118,16 +130,28 @@ class CurveRequest:
     columns : Index
         The labels of the points. It has no name if the quantity takes none.
     landmark : float
+    discount : float
+        For a mean: the time u after the landmark counts ``exp(-discount * u)``.
+    of : str
+        One of `PARTS`.
     """
 
     which: str
     points: Floats
     columns: pd.Index
     landmark: float
+    discount: float = 0.0
+    of: str = "all_cause"
 
     @classmethod
     def read(
-        cls, which: str, times: ArrayLike | None, landmark: float | None, quantiles: ArrayLike | None = None
+        cls,
+        which: str,
+        times: ArrayLike | None,
+        landmark: float | None,
+        quantiles: ArrayLike | None = None,
+        discount: float = 0.0,
+        of: str = "all_cause",
     ) -> "CurveRequest":
         """Check the arguments of a prediction."""
         check_choice("which", which, QUANTITIES)
@@ -142,14 +166,21 @@ class CurveRequest:
         if point != "quantile" and quantiles is not None:
             raise ValueError("quantiles= applies only to which='quantile'.")
 
+        rate = read_time(discount, "discount")
+        if rate and which not in ("restricted_mean", "mean"):
+            raise ValueError("discount= applies only to which='restricted_mean' or 'mean'.")
+        check_choice("of", of, PARTS)
+        if of != "all_cause" and which in ("cured", "event_time"):
+            raise ValueError(f"which={which!r} takes no of=.")
+
         if point is None:
-            return cls(which, np.array([np.inf]), pd.Index([which]), start)
+            return cls(which, np.array([np.inf]), pd.Index([which]), start, rate, of)
         if point == "quantile":
             probabilities = _read_quantiles(quantiles)
-            return cls(which, probabilities, pd.Index(probabilities, name=point), start)
+            return cls(which, probabilities, pd.Index(probabilities, name=point), start, rate, of)
         given = read_times(times, earliest=start, reason=f"the landmark: predictions are from {start:g} on")
         # A time may be before the landmark by rounding error.
-        return cls(which, np.maximum(given, start), pd.Index(given, name=point), start)
+        return cls(which, np.maximum(given, start), pd.Index(given, name=point), start, rate, of)
 
     @property
     def link(self) -> str:
@@ -161,6 +192,24 @@ class CurveRequest:
         """The least and the most that the quantity can be, at each point."""
         return QUANTITIES[self.which].bounds(self.landmark, self.points)
 
+    def model_of(self, structure: IntervalStructure) -> IntervalStructure:
+        """Return the part of a model that the quantity is of."""
+        if self.which == "cured" and structure.cure is None:
+            raise ValueError("which='cured' needs a model with a cure_formula.")
+        return structure.part(self.of)
+
+    def rows(self, structure: IntervalStructure, table: Table) -> CovariateRows:
+        """Evaluate a table's covariates, refusing rows for which a life table lacks the rates that are needed."""
+        if structure.population is not None:
+            has_times = QUANTITIES[self.which].point == "time"
+            last = (
+                self.points.max()
+                if has_times
+                else self.landmark + (self.which != "cured") * _FAR * structure.form.time_unit
+            )
+            structure.population.refuse_lacking(table, np.full(len(table), self.landmark), np.full(len(table), last))
+        return structure.rows(table)
+
     def long_index(self, labels: pd.Index) -> pd.Index:
         """Label each row's points in turn."""
         return labels if self.columns.name is None else crossed(labels, self.columns)
@@ -169,6 +218,8 @@ class CurveRequest:
         """Return the quantity, (rows * points,), from curves that repeat each row once for each point."""
         _refuse_extreme(curves, self.landmark)
         points = np.tile(self.points, len(curves.rows))
+        # Discounting a year of life is the same as losing it at a constant rate.
+        curves = replace(curves, discount=self.discount) if self.discount else curves
         return QUANTITIES[self.which].function(curves, np.full(len(points), self.landmark), points)
 
 

@@ -13,6 +13,7 @@ from ..data.sample import IntervalSample
 from ..structure.parameters import IntervalStructure
 from .curves import FittedRows
 from .quantiles import time_of_rise
+from .stepped_rows import SteppedRows
 from .visits import draw_last_visits, visits_around
 
 
@@ -30,7 +31,7 @@ def simulate(
     entry = cohort.events.entry
 
     with np.errstate(all="ignore"):
-        time = _draw_event_times(FittedRows.of(structure, params, cohort.table), entry, rng)
+        time = _draw_event_times(structure, params, cohort, rng)
         last_visit = _last_visits(cohort.outcomes, schedule, rng)[cohort.subject]
         stop = _row_stops(cohort, last_visit)
         left, right = time, time
@@ -73,9 +74,17 @@ def _without_weights(sample: IntervalSample, weight_column: str | None) -> Inter
     return IntervalSample(sample.table.take(rows).assign(replaced), sample.events.take(rows), ones)
 
 
-def _draw_event_times(fitted: FittedRows, entry: Floats, rng: np.random.Generator) -> Floats:
+def _draw_event_times(
+    structure: IntervalStructure, params: Floats, cohort: IntervalSample, rng: np.random.Generator
+) -> Floats:
     """Draw a time for each row, given survival to its entry: the hazard met on the way is a standard exponential."""
+    entry = cohort.events.entry
     rise = rng.exponential(size=len(entry))
+    if structure.steps is not None:
+        return SteppedRows.of(structure, params, cohort.table).time_of_rise(entry, rise)
+    if structure.population is not None:
+        structure.population.refuse_lacking(cohort.table, entry, np.full(len(entry), cohort.events.end.max()))
+    fitted = FittedRows.of(structure, params, cohort.table)
     return fitted.by_row(lambda curves, where: time_of_rise(curves, entry[where], rise[where]).value)
 
 

@@ -1,13 +1,11 @@
 """A baseline and covariate effects, put together as each row's distribution of the event time."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
 
 import numpy as np
 
 from ...components.baselines import Baseline, ShapeParameters
-from ...numerics.arrays import Floats, Ints
+from ...numerics.arrays import Floats
 from ...numerics.jets import LARGEST_EXPONENT, Jet
 
 
@@ -45,6 +43,11 @@ class EventDistribution:
         """Return H, (rows,), at times on the scale of `HazardForm.clock`."""
         before_odds = self._before_odds(self._accelerated(clock))
         return before_odds if self.log_odds_ratio is None else _multiply_odds(before_odds, self.log_odds_ratio)
+
+    def before_and_within(self, left: Floats, right: Floats) -> tuple[Jet, Jet]:
+        """Return H(left) and ``H(right) - H(left)``."""
+        before = self.cumulative_hazard(left)
+        return before, self.cumulative_hazard(right) - before
 
     def log_hazard(self, clock: Floats) -> Jet:
         """Return ``log h = log h0 - a + b + (c + G - H)``, (rows,), where h is per unit of the user's time."""
@@ -99,74 +102,3 @@ def _multiply_odds(hazard: Jet, log_odds_ratio: Jet) -> Jet:
         ]
 
     return Jet.of(value, [(hazard, by_hazard), (log_odds_ratio, by_log_odds_ratio)], second_derivatives)
-
-
-@dataclass(frozen=True)
-class StratumParameters:
-    """The positions of the parameters that all rows of a stratum share.
-
-    Attributes
-    ----------
-    shape : (shape parameters,)
-    contrast : (0 or 1,)
-        The stratum's level less that of the first, which has none.
-    intercept : (0 or 1,)
-        The formula's intercept, unless it acts as the covariates do and so is part of their predictor.
-    """
-
-    shape: Ints
-    contrast: Ints
-    intercept: Ints
-
-    @cached_property
-    def shared(self) -> Ints:
-        """All of them, in the order in which `HazardForm.distribution` takes them."""
-        return np.concatenate([self.shape, self.contrast, self.intercept])
-
-
-@dataclass(frozen=True)
-class HazardForm:
-    """How row-level predictors and shared parameters make a distribution.
-
-    The likelihood and the curves know a model only through this, and through the list of its predictors.
-
-    Attributes
-    ----------
-    baseline : Baseline
-        That of times in multiples of `time_unit`.
-    effect, anchor : {"ph", "aft", "po"}
-        The scales on which the covariates and the intercept act.
-    time_unit : float
-        A typical time, by which all are divided, so that the parameters do not depend on the user's unit.
-    strata : list of StratumParameters
-    """
-
-    baseline: Baseline
-    effect: str
-    anchor: str
-    time_unit: float
-    strata: list[StratumParameters]
-
-    @property
-    def is_closed(self) -> bool:
-        """Whether the effect keeps the distribution in the baseline's family, and acts as the intercept does."""
-        return self.effect == self.anchor
-
-    def clock(self, time: Floats) -> Floats:
-        """Put the user's times on the scale that the baseline takes."""
-        if not self.baseline.logarithmic:
-            return time / self.time_unit
-        with np.errstate(divide="ignore"):
-            return np.log(time / self.time_unit)
-
-    def distribution(self, predictors: Sequence[Jet], shared: Sequence[Jet]) -> EventDistribution:
-        """Return the distribution of rows of one stratum, given their predictors and the stratum's parameters."""
-        (linear_predictor,) = predictors
-        log_ratios = {self.effect: linear_predictor}
-        for level in shared[self._n_shape :]:
-            log_ratios[self.anchor] = log_ratios[self.anchor] + level if self.anchor in log_ratios else level
-        return EventDistribution(self.baseline, self.time_unit, shared[: self._n_shape], log_ratios)
-
-    @cached_property
-    def _n_shape(self) -> int:
-        return len(self.baseline.names)

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from ...components.population import PopulationRows
 from ...numerics.arrays import Floats, Ints
 
 # So many rows of a few arrays fit in cache.
@@ -67,10 +68,13 @@ class CovariateRows:
         The first is that of the main formula.
     stratum : (rows,), optional
         The number of each row's stratum, if the model has strata.
+    population : PopulationRows, optional
+        Their places in the life table, if the model has one.
     """
 
     predictors: list[PredictorRows]
     stratum: Ints | None = None
+    population: PopulationRows | None = None
 
     @property
     def main(self) -> PredictorRows:
@@ -83,7 +87,8 @@ class CovariateRows:
     def take(self, rows: RowSelection) -> "CovariateRows":
         """Select rows."""
         predictors = [predictor.take(rows) for predictor in self.predictors]
-        return CovariateRows(predictors, None if self.stratum is None else self.stratum[rows])
+        population = None if self.population is None else self.population.take(rows)
+        return CovariateRows(predictors, None if self.stratum is None else self.stratum[rows], population)
 
     def blocks(self, repeats: int = 1) -> list[list[StratumRows]]:
         """Cut the rows into blocks that fit in cache when each is repeated, and each block into its strata."""

@@ -1,0 +1,100 @@
+"""Score tests of a fit with a step baseline: of effects that change with time, and of differences between groups."""
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from ...base.covariance import sum_by_cluster
+from ...base.report import Report, findings_on_tests
+from ...base.subjects import Grouping
+from ...numerics.arrays import Floats, Ints, as_counts
+from ...numerics.groups import indicators, quantile_cuts
+from ...numerics.score_tests import NO_TEST, FitDesign, Scores
+from ...numerics.step_fit import StepCovariates, StepFit, fit_steps
+from ..data.sample import IntervalSample
+from ..structure.parameters import IntervalStructure
+from .comparison import SurvivalComparison
+from .goodness_of_fit import LEAST_SHARE, counts_table, misfits, reading_notes, survival_tables
+from .residuals import HazardIntervals, hazards_of_rows
+
+_TABLE_TIMES = 4
+
+
+def step_goodness_of_fit(
+    structure: IntervalStructure,
+    sample: IntervalSample,
+    fit: StepFit,
+    whitening: Floats,
+    params: Floats,
+    design: FitDesign,
+    grouping: Grouping | None,
+) -> Report:
+    """Test each term's effect over time and any `grouping`, and tabulate the fit.
+
+    The wider model adds each covariate, and each group but the first, times a trend. `whitening` takes the
+    coordinates of the fit to its coefficients.
+    """
+    clusters = design.clusters
+    comparison = SurvivalComparison.of(structure, sample, params, grouping)
+    tests_groups = grouping is not None and grouping.can_be_compared(clusters)
+    contrasts = indicators(comparison.group, len(comparison.labels))[1 : None if tests_groups else 1]
+    columns = np.vstack([comparison.fitted.rows.main.design, contrasts])
+    events = sample.weights * sample.events.observed
+    centred = columns - (columns @ events / events.sum())[:, None]
+    scores = _scores(fit, StepCovariates(centred, _trend(fit, sample)), sample, clusters)
+
+    n_fitted, n_columns = len(params), len(columns)
+    sd = np.sqrt(centred**2 @ sample.weights / sample.weights.sum())
+    added = 1 / np.tile(np.where(sd > 0, sd, 1), 2)[n_fitted:]
+    scores = scores.along(block_diag(whitening, np.diag(added))).within(design.free)
+    fitted, groups = np.arange(n_fitted), np.arange(n_fitted, n_columns)
+    terms = np.array(structure.layout.terms)
+    drift_tests = {
+        term: scores.test(fitted, n_columns + fitted[terms == term], LEAST_SHARE)
+        for term in dict.fromkeys(terms.tolist())
+    }
+    tests = {f"constant effect of {term}": test for term, test in drift_tests.items()}
+    group_test = NO_TEST
+    if tests_groups:
+        group_test = scores.test(fitted, np.r_[groups, n_columns + groups], LEAST_SHARE)
+        tests[f"groups of {comparison.labels.name}"] = group_test
+
+    observed = sample.events.observed
+    findings = [
+        *misfits(NO_TEST, drift_tests, group_test, comparison.labels),
+        *findings_on_tests(tests, clusters, grouping),
+        *reading_notes(as_counts(sample.weights[observed]).sum(), comparison.origin),
+    ]
+    times = quantile_cuts(sample.events.right[observed], sample.weights[observed], _TABLE_TIMES + 1)
+    tables = survival_tables(comparison, times) | {"Events by group": _events_by_group(comparison)}
+    return Report("Goodness of fit", tests, tables, findings)
+
+
+def _trend(fit: StepFit, sample: IntervalSample) -> Floats:
+    """Return the pooled risk of an event before each positive rise, by Turnbull's estimate, less its mean."""
+    events = sample.events
+    pooled = fit_steps(events.entry, events.left, events.right, sample.weights)
+    # A risk set that empties early would leave no trend after it.
+    hazard = np.r_[0, np.cumsum(np.where(pooled.rise < np.inf, pooled.rise, 0))]
+    times = fit.baseline.right[fit.baseline.rise < np.inf]
+    risk = -np.expm1(-hazard[np.searchsorted(pooled.right, pooled.snapped(times))])
+    return risk - risk.sum() / max(len(risk), 1)
+
+
+def _scores(fit: StepFit, covariates: StepCovariates, sample: IntervalSample, clusters: Ints | None) -> Scores:
+    score, hessian, tangent = fit.derivatives(covariates)
+    if clusters is None:
+        return Scores(score, -hessian)
+    by_row = sample.weights[:, None] * fit.row_scores(covariates, tangent)
+    return Scores(score, -hessian, by_cluster=sum_by_cluster(clusters[sample.subject], by_row))
+
+
+def _events_by_group(comparison: SurvivalComparison) -> pd.DataFrame:
+    """Count the events, and those less the martingale residuals."""
+    sample, count = comparison.sample, len(comparison.labels)
+    before, within = hazards_of_rows(comparison.fitted, sample).T
+    residuals = HazardIntervals(before, np.where(sample.events.observed, within, np.inf)).residuals("martingale")
+    observed, excess = (
+        np.bincount(comparison.group, sample.weights * x, count) for x in (sample.events.observed, residuals)
+    )
+    return counts_table(observed, observed - excess, comparison.labels)
