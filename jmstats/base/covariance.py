@@ -80,7 +80,12 @@ class Covariance:
         return centred * np.sqrt(count / np.maximum(count - 1, 1)) if self.corrected else centred
 
     def estimate(
-        self, information: Floats, jacobian: Floats, scores: Callable[[], Floats], weights: Floats
+        self,
+        information: Floats,
+        jacobian: Floats,
+        scores: Callable[[], Floats],
+        weights: Floats,
+        plain_scores: Callable[[], Floats] | None = None,
     ) -> Uncertainty:
         """Estimate the covariance of the user's parameters.
 
@@ -93,6 +98,9 @@ class Covariance:
         scores : callable
             Gives each subject's unweighted score, (subjects, free). It is called only for a sandwich.
         weights : (subjects,)
+        plain_scores : callable, optional
+            If the `scores` are efficient ones, which every subject has in every direction: gives the scores at a fixed
+            baseline, followed by those of its level, (subjects, free + levels).
 
         Returns
         -------
@@ -113,7 +121,11 @@ class Covariance:
             variance *= (subjects - 1) / max(subjects - parameters, 1)
         sandwich = Uncertainty.from_information(information, jacobian, variance)
         root = inverse_root(information)
-        lone = _lone_directions(np.sqrt(weights)[:, None] * by_subject @ root, self.clusters)
+        plain, of_levels = np.split(by_subject if plain_scores is None else plain_scores(), [len(root)], axis=1)
+        lone = _lone_directions(np.sqrt(weights)[:, None] * np.hstack([plain @ root, of_levels]), self.clusters)
+        lone = lone[: root.shape[1]]
+        length = np.linalg.norm(lone, axis=0)
+        lone = lone[:, length > 1e-6] / length[length > 1e-6]
         return replace(sandwich, lone=jacobian @ root @ lone, df=self.degrees_of_freedom(weights))
 
 

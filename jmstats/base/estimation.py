@@ -26,12 +26,15 @@ class Solution:
     """An `optimum`, with the `likelihood` that it is of, which may be a more accurate one than the search began on.
 
     `details` say how it was reached, as plain values. It is not `accurate` if that likelihood's own error matters.
+    If the likelihood is a profile, `plain_scores` gives the subjects' scores by the parameters at a fixed baseline,
+    (subjects, parameters), and those by that baseline's levels.
     """
 
     optimum: Optimum
     likelihood: Likelihood
     details: Record = field(default_factory=dict)
     accurate: bool = True
+    plain_scores: Callable[[], tuple[Floats, Floats]] | None = None
 
 
 # A function of the start, the subjects' weights and the search. It must change nothing but the search.
@@ -138,7 +141,13 @@ def estimate(
     def scores() -> Floats:
         return solution.likelihood.by_subject(optimum.theta, 1)[1] @ subspace.directions(optimum.theta)
 
-    uncertainty = covariance.estimate(-optimum.hessian, jacobian, scores, weights)
+    def plain_scores() -> Floats:
+        assert solution.plain_scores is not None
+        by_parameter, by_level = solution.plain_scores()
+        return np.hstack([by_parameter @ subspace.directions(optimum.theta), by_level])
+
+    plain = None if solution.plain_scores is None else plain_scores
+    uncertainty = covariance.estimate(-optimum.hessian, jacobian, scores, weights, plain)
     model_root = None if covariance.kind == "nonrobust" else jacobian @ inverse_root(-optimum.hessian)
     weak = barely_determined(-optimum.hessian, jacobian) & ~uncertainty.undetermined
     return Estimate(params, uncertainty, model_root, weak, solution, start)

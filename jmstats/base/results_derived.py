@@ -159,6 +159,8 @@ class DerivedResults(EstimateResults[ModelT, ProblemT]):
         if method == "bootstrap":
             self._require_estimates("The bootstrap")
             self._problem.require_data()
+        elif len(self._fit.params) == 0:
+            raise ValueError("The model has no parameters to vary. Use method='bootstrap'.")
         shape = QuantityShape.of(function(self), getattr(function, "__name__", ""))
         values, link = shape.values, link or shape.link
         _refuse_outside_range(values, link)

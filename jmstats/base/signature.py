@@ -47,6 +47,18 @@ def require_same_observations(signatures: Mapping[Hashable, Signature]) -> None:
                 f"{first!r} and {name!r} differ in their subjects, sampling weights, clusters or design strata. A "
                 "design-based AIC compares only fits of one sample, with one design."
             )
+        counts = [
+            f"{kind} ({_count(reference, kind):,.0f} against {_count(signature, kind):,.0f})"
+            for kind in {**reference, **signature}
+            if kind not in (ALL_FIRST_STATES, CONDITIONED_ON, STEP_BASELINE)
+            and not _agree(reference.get(kind, []), signature.get(kind, []))
+        ]
+        if counts:
+            raise ValueError(
+                f"The likelihoods of {first!r} and {name!r} are not of the same observations: they differ in their "
+                f"{' and '.join(counts)}. Fit both to the same rows, with the same outcome on the same scale, and "
+                "as a continuous one in both or in neither."
+            )
         if (STEP_BASELINE in reference) != (STEP_BASELINE in signature):
             raise ValueError(
                 f"Only one of {first!r} and {name!r} has a nonparametric baseline. Its steps cannot be counted as "
@@ -55,19 +67,7 @@ def require_same_observations(signatures: Mapping[Hashable, Signature]) -> None:
         if not _agree(reference.get(STEP_BASELINE, []), signature.get(STEP_BASELINE, [])):
             raise ValueError(
                 f"The nonparametric baselines of {first!r} and {name!r} cannot be compared. They need the same "
-                "subjects and strata and, if any times are exact, the same effect."
-            )
-        counts = [
-            f"{kind} ({_count(reference, kind):,.0f} against {_count(signature, kind):,.0f})"
-            for kind in {**reference, **signature}
-            if kind not in (ALL_FIRST_STATES, CONDITIONED_ON)
-            and not _agree(reference.get(kind, []), signature.get(kind, []))
-        ]
-        if counts:
-            raise ValueError(
-                f"The likelihoods of {first!r} and {name!r} are not of the same observations: they differ in their "
-                f"{' and '.join(counts)}. Fit both to the same rows, with the same outcome on the same scale, and "
-                "as a continuous one in both or in neither."
+                "strata and, if any times are exact, the same effect."
             )
 
 

@@ -61,7 +61,7 @@ class IntervalRegression(FollowUpModel[IntervalProblem, "IntervalResults[Interva
     """
 
     _problem_class = IntervalProblem
-    _results_class = _results_by_baseline
+    _results_class = staticmethod(_results_by_baseline)
 
     @classmethod
     def from_formula(

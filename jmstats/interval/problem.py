@@ -22,7 +22,7 @@ from ..numerics.arrays import Floats
 from ..numerics.constraints import Constraints
 from .data.sample import IntervalSample, read_table, select_sample
 from .diagnostics import audit, nesting
-from .diagnostics.tails import TAIL_CAUTIONS, tail_cautions
+from .diagnostics.doubts import DOUBTS, doubts
 from .likelihood.estimable import check_estimable
 from .likelihood.fitting import IntervalTarget, build_target, starting_values
 from .likelihood.profile import ProfileLikelihood, build_profile_target
@@ -84,10 +84,10 @@ class IntervalProblem(Problem[IntervalOptions, IntervalSample, IntervalLearned, 
     def fit(
         self, start_params: Floats | None, constraints: Constraints | None, covariance: Covariance, search: Search
     ) -> Fit:
-        """Estimate the parameters, and note any doubt about the tail while the data are there."""
+        """Estimate the parameters, and note any doubts while the data are there."""
         fit = super().fit(start_params, constraints, covariance, search)
-        doubts = tail_cautions(self.structure, self.sample, fit.params) if fit.converged else []
-        return replace(fit, details=fit.details | {TAIL_CAUTIONS: doubts}) if doubts else fit
+        found = doubts(self.structure, self.sample, fit) if fit.converged else []
+        return replace(fit, details=fit.details | {DOUBTS: found}) if found else fit
 
     def as_fitted(self, details: Record) -> Self:
         """Return a copy that shares the data and has the fit's step baseline, if there is one."""
@@ -96,6 +96,12 @@ class IntervalProblem(Problem[IntervalOptions, IntervalSample, IntervalLearned, 
         copy = self.sharing_data()
         copy.structure = replace(self.structure, steps=FittedBaseline.from_record(details[STEPS]))
         return copy
+
+    def without_data(self) -> Self:
+        """Return the same model with no rows. It keeps any step baseline."""
+        problem = super().without_data()
+        problem.structure = self.structure
+        return problem
 
     def limits_reached(self, params: Floats) -> dict[int, str]:
         """Say that a share of cure has run to 0."""
@@ -106,14 +112,8 @@ class IntervalProblem(Problem[IntervalOptions, IntervalSample, IntervalLearned, 
         return {int(cure.positions[0]): text + "The fit is the same as one without cure_formula."}
 
     def cautions(self, fit: Fit) -> list[str]:
-        """Add any doubt about the tail, and say if a step baseline's survival falls to 0 early."""
-        cautions = super().cautions(fit) + fit.details.get(TAIL_CAUTIONS, [])
-        if STEPS in fit.details and len(FittedBaseline.from_record(fit.details[STEPS]).baseline.emptied_strata()):
-            cautions.append(
-                "The baseline's survival falls to 0 before all the subjects have entered, as the few at risk then all "
-                "had the event. The coefficients are sound. Predict from a later time, with landmark=."
-            )
-        return cautions
+        """Add the doubts that were noted with the fit."""
+        return super().cautions(fit) + fit.details.get(DOUBTS, [])
 
     def unweighted_sample(self) -> IntervalSample:
         """Return the sample with every weight at 1."""

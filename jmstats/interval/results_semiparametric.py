@@ -111,6 +111,9 @@ class SemiparametricResults(IntervalResults[ModelT]):
 
     # What differs from a parametric fit.
 
+    def _header(self) -> dict[str, str]:
+        return super()._header() | ({"Covariance": "profile likelihood"} if self.cov_type == "nonrobust" else {})
+
     def _predicted(self, new: FrameLike | None, request: CurveRequest) -> pd.DataFrame:
         predictions, labels = self._of_rows(new, request)
         values = predictions.placed(Placement.EVEN) if self._is_resample else predictions.estimates()

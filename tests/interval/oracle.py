@@ -47,9 +47,9 @@ def parameters(baseline, effect):
     return {"Intercept": 1.3 if intercept_scale(baseline, effect) == "aft" else -1.9, "x": 0.35, "arm": -0.3, **shape}
 
 
-def standard(baseline, effect, span):
+def standard(baseline, effect, span, shape=None):
     """Return the survival function and the density when the intercept and the covariates are 0."""
-    p = list(SHAPES.get(baseline, {}).values())
+    p = list(SHAPES.get(baseline, {}).values()) if shape is None else shape
     if baseline == "piecewise":
         edges, rates = np.r_[0, KNOTS, np.inf], np.exp(np.r_[0, p])
         survival = lambda t: np.exp(-rates @ np.diff(np.minimum(edges, t)))  # noqa: E731

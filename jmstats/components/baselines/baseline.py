@@ -136,6 +136,14 @@ class Baseline(ABC):
         """Return the baseline with a cumulative hazard that never falls, if some parameters would let it."""
         return self
 
+    def signed(self) -> Self:
+        """Return the baseline of an excess hazard. If that can be negative, `log_hazard` is then of its size."""
+        return self
+
+    def hazard_sign(self, x: Jet, shape: ShapeParameters) -> Floats | float:
+        """Return the sign of the hazard."""
+        return 1.0
+
     def first_fall(self, shape: ShapeParameters) -> Floats:
         """Return the time at which the cumulative hazard first falls, or infinity: one, or one for each row."""
         return np.array([np.inf])

@@ -33,10 +33,13 @@ class RoystonParmar(Baseline):
         Whether s is the log odds of an event, and not the log cumulative hazard.
     is_levelled : bool
         Whether s is held at its highest value so far wherever it would fall.
+    is_signed : bool
+        Whether the hazard may be negative, as an excess over the population's may.
     """
 
     on_odds: bool = False
     is_levelled: bool = False
+    is_signed: bool = False
 
     kind = "royston_parmar"
     has_knots = True
@@ -87,6 +90,14 @@ class RoystonParmar(Baseline):
         """Keep survival from rising."""
         return replace(self, is_levelled=True)
 
+    def signed(self) -> Self:
+        """Allow a negative hazard."""
+        return replace(self, is_signed=True)
+
+    def hazard_sign(self, x: Jet, shape: ShapeParameters) -> Floats:
+        """Return the sign of the slope."""
+        return np.sign((values_of(shape).reshape(len(shape), -1) * self._slopes(x.value)).sum(axis=0))
+
     def holds(self, other: Baseline) -> bool:
         """Tell whether another baseline is this one with fewer knots, or a straight line on its scale."""
         if not isinstance(other, RoystonParmar):
@@ -118,12 +129,14 @@ class RoystonParmar(Baseline):
         return spline.log_add_exp(0.0) if self.on_odds else spline.exp()
 
     def log_hazard(self, x: Jet, shape: ShapeParameters) -> Jet:
-        """Return ``log(s' exp(s) / t)``, less H on the scale of the odds. It is NaN where s falls."""
+        """Return ``log(s' exp(s) / t)``, less H on the scale of the odds. Unless signed, it is NaN where s falls."""
         held = self._held(x.value, shape)
         spline, slope = combination(self._basis(held), shape), combination(self._slopes(held), shape)
         if self.is_levelled:
             is_rising = (held == x.value) & (slope.value > 0)
             slope = slope * is_rising + 1e-300
+        elif self.is_signed:
+            slope = slope * np.sign(slope.value)
         log_hazard = slope.log() + spline - x
         return log_hazard - spline.log_add_exp(0.0) if self.on_odds else log_hazard
 

@@ -6,6 +6,7 @@ from ...base.event_audit import audit_events, widths
 from ...base.problem import Description
 from ...base.report import Report
 from ...base.signature import STEP_BASELINE, Signature, fingerprint
+from ...numerics.scaling import in_span
 from ..data.sample import IntervalSample
 from ..options import IntervalOptions
 from ..structure.parameters import IntervalStructure
@@ -81,13 +82,26 @@ def _of_the_model(structure: IntervalStructure, sample: IntervalSample) -> list[
             "get_prediction(new, 'hazard', times=).contrast(kind='ratio') does."
         )
         if form.level_weights is not None:
+            notes.append("Its coefficient in the main formula is its effect at time 1.")
+        if form.level_weights is not None and _depends_on_unit(structure, sample):
             notes.append(
-                "Its coefficient in the main formula is its effect at time 1. The fit depends on the unit of time "
-                "if it has none there or, for a Weibull or loglogistic, if it is not a factor."
+                "This fit depends on the unit of time. One with effect='aft' does not, nor a royston_parmar baseline "
+                "whose main formula has every term of shape_formula."
             )
     if structure.population is not None:
         notes.append("The model is of the hazard in excess of the life table's. The log-likelihood is of all deaths.")
     return notes
+
+
+def _depends_on_unit(structure: IntervalStructure, sample: IntervalSample) -> bool:
+    """Tell whether the main formula and the strata cannot absorb the shape, which a change of unit adds to them."""
+    of_shape = structure.shapes[0].matrix(sample.table)
+    spread = np.ptp(of_shape, axis=0)
+    shape = (of_shape - of_shape.mean(axis=0)) @ (np.sqrt(2 + np.arange(len(spread))) / np.where(spread > 0, spread, 1))
+    available = of_shape[:, : len(structure.strata)]
+    if structure.form.is_closed:
+        available = np.hstack([available, structure.design.matrix(sample.table)])
+    return not in_span(available, (np.exp(shape) if structure.baseline.power else shape)[:, None])
 
 
 def signature(structure: IntervalStructure, sample: IntervalSample) -> Signature:

@@ -124,18 +124,19 @@ def counts_table(observed: Floats, expected: Floats, index: pd.Index) -> pd.Data
     return pd.DataFrame(np.column_stack([observed, expected]), index, ["observed", "expected"])
 
 
-def misfits(shape: ChiSquare, drifts: dict[str, ChiSquare], groups: ChiSquare, labels: pd.Index) -> list[str]:
-    """Say what to do about each test that rejects."""
+def misfits(shape: ChiSquare | None, drifts: dict[str, ChiSquare], groups: ChiSquare, labels: pd.Index) -> list[str]:
+    """Say what to do about each test that rejects. A step baseline has no test of its `shape`."""
     findings = []
-    if shape.pvalue < _LEVEL:
+    if shape is not None and shape.pvalue < _LEVEL:
         findings.append(
             "The baseline's shape does not fit. Try IntervalRegression's others, such as baseline='spline', and rank "
             "them with compare()."
         )
     drifting = [term for term, test in drifts.items() if test.pvalue < _LEVEL]
     if drifting:
+        or_shape = "" if shape is None else ", or the baseline's shape is wrong"
         findings.append(
-            f"The effect of {few(drifting)} changes with time, or the baseline's shape is wrong. In "
+            f"The effect of {few(drifting)} changes with time{or_shape}. In "
             "IntervalRegression, try another effect=, strata= or shape_formula=. Each test is at the 5% level, with no "
             "allowance for their number."
         )

@@ -61,7 +61,7 @@ def step_goodness_of_fit(
 
     observed = sample.events.observed
     findings = [
-        *misfits(NO_TEST, drift_tests, group_test, comparison.labels),
+        *misfits(None, drift_tests, group_test, comparison.labels),
         *findings_on_tests(tests, clusters, grouping),
         *reading_notes(as_counts(sample.weights[observed]).sum(), comparison.origin),
     ]

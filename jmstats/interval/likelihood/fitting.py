@@ -1,11 +1,14 @@
 """The likelihood of a sample in its internal coordinates, and where the search for its maximum starts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
-from ...base.estimation import Target
-from ...base.starts import pilot_sample, pilot_start
+from ...base.estimation import Solution, Target
+from ...base.search import Search, objective_of
+from ...base.starts import Restarts, pilot_sample, pilot_start
 from ...components.predictors import InternalCoordinates, Predictor, WhitenedDesign
 from ...intake.events import Events
 from ...numerics.arrays import Floats
@@ -16,6 +19,8 @@ from .kernel import IntervalLikelihood
 
 # An evenly spaced part of a large sample, of about this many rows, sets the coordinates and finds a start.
 _PILOT_ROWS = 30_000
+# The log odds of cure in a start with few cured.
+_FEW_CURED = -2.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +45,53 @@ def build_target(structure: IntervalStructure, sample: IntervalSample) -> Interv
         likelihood=likelihood,
         scaling=structure.time_scaling.after(coordinates.scaling),
         weights=sample.subject_weights,
+        maximizer=None if structure.cure is None else _CureSearch(structure, sample, whitened, likelihood).maximize,
         whitened=whitened,
     )
+
+
+@dataclass(frozen=True)
+class _CureSearch:
+    """A plateau can be fitted as cure, or as a heavy tail of the uncured, and each can be a local maximum."""
+
+    structure: IntervalStructure
+    sample: IntervalSample
+    whitened: list[WhitenedDesign]
+    likelihood: IntervalLikelihood
+
+    def maximize(self, start: Floats, weights: Floats, search: Search) -> Solution:
+        """Climb from the start, and then from one with many cured and one with few."""
+        objective = objective_of(self.likelihood, weights)
+
+        def solve(point: Floats, stage: Search) -> Solution:
+            return Solution(stage.examine(objective, start, stage.maximize(objective, point)), self.likelihood)
+
+        first = solve(start, search)
+        if not search.restarts or search.maxiter <= 0:
+            return first
+        restarts = Restarts(
+            starts=self._starts(),
+            rough_fit=lambda point: search.preliminary().maximize(objective, point),
+            full_fit=lambda rough: solve(rough.theta, search.afresh()),
+            rough_value=lambda solution: solution.optimum.value,
+            least_gain=1e-3,
+            least_unsound_gain=1.0,
+        )
+        return restarts.improve(first)
+
+    def _starts(self) -> Iterator[Floats]:
+        structure, events, weights = self.structure, self.sample.events, self.sample.weights
+        assert structure.cure is not None
+        offsets = structure.main.offsets(self.sample.table)
+        # The whitened coefficients that give every row a log odds of 1, or come nearest to that.
+        of_one = (
+            np.average(structure.cure.matrix(self.sample.table), axis=0, weights=weights) @ self.whitened[-1].matrix
+        )
+        censored = np.clip(np.average(~self.sample.outcomes.observed, weights=self.sample.subject_weights), 0.05, 0.95)
+        for log_odds, of_uncured in ((special.logit(censored), weights * events.observed), (_FEW_CURED, weights)):
+            theta = _whitened(_constant_rate(structure, events, of_uncured, offsets), self.whitened)
+            theta[structure.cure.positions] = log_odds * of_one
+            yield theta
 
 
 def _formula_of(structure: IntervalStructure, predictor: Predictor) -> str:
@@ -72,9 +122,7 @@ def starting_values(structure: IntervalStructure, sample: IntervalSample, whiten
     weights = sample.weights[used]
     table = sample.table.take(used)
 
-    theta = _constant_rate(structure, events, weights, structure.main.offsets(table))
-    for design in whitened:
-        theta[design.positions] = np.linalg.solve(design.matrix, theta[design.positions])
+    theta = _whitened(_constant_rate(structure, events, weights, structure.main.offsets(table)), whitened)
     if pilot is None:
         return theta
     rows = structure.rows(table)
@@ -82,6 +130,14 @@ def starting_values(structure: IntervalStructure, sample: IntervalSample, whiten
     likelihood = IntervalLikelihood(structure.form, rows, events, np.arange(len(rows)), matrices)
     fitted = pilot_start(likelihood, weights, theta)
     return theta if fitted is None else fitted
+
+
+def _whitened(theta: Floats, whitened: list[WhitenedDesign]) -> Floats:
+    """Convert the form's parameters to internal coordinates."""
+    internal = theta.copy()
+    for design in whitened:
+        internal[design.positions] = np.linalg.solve(design.matrix, theta[design.positions])
+    return internal
 
 
 def _constant_rate(structure: IntervalStructure, events: Events, weights: Floats, offsets: Floats | None) -> Floats:

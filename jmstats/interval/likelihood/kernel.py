@@ -34,7 +34,7 @@ def _exact(distribution: Distribution, times: Sequence[Floats], background: Floa
     (time,) = times
     log_hazard = distribution.log_hazard(time)
     if background is not None:
-        log_hazard = log_hazard.log_add_exp(np.log(background))
+        log_hazard = (log_hazard.exp() * distribution.hazard_sign(time) + background).log()
     return log_hazard - distribution.cumulative_hazard(time)
 
 

@@ -1,6 +1,7 @@
 """The profile likelihood of the coefficients, in which a step baseline is at its maximum for each value of them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.linalg import LinAlgError
@@ -10,6 +11,7 @@ from ...base.search import Search
 from ...components.predictors import InternalCoordinates
 from ...intake.events import Events
 from ...numerics.arrays import Floats, Ints, sum_by
+from ...numerics.groups import indicators
 from ...numerics.likelihood import Evaluation
 from ...numerics.step_fit import StepCovariates, StepFit
 from ...numerics.step_model import StepModel
@@ -22,6 +24,8 @@ from .fitting import IntervalTarget, whitened_design
 
 # A start from the last baseline's tangent multiplies no rise by more than this, or by less than its reciprocal.
 _LARGEST_FACTOR = 5.0
+# With more strata, only their common level is allowed for in finding what rests on one cluster.
+_MOST_LEVELS = 20
 
 
 @dataclass(frozen=True)
@@ -94,7 +98,19 @@ class ProfileLikelihood:
         fit = likelihood.fit(optimum.theta, best.rises_near(optimum.theta))
         details = {STEPS: FittedBaseline(fit.baseline, self.origin).to_record()}
         optimum = replace(optimum, converged=optimum.converged and fit.converged)
-        return Solution(optimum, replace(likelihood, start=fit.rise), details)
+        return Solution(
+            optimum, replace(likelihood, start=fit.rise), details, plain_scores=partial(self._plain_scores, fit)
+        )
+
+    def _plain_scores(self, fit: StepFit) -> tuple[Floats, Floats]:
+        """Return the subjects' scores at a fixed baseline: by `theta`, and by the log level of each stratum."""
+        residuals = fit.row_changes(fit.rise[fit.support])
+        n_strata = int(self.stratum.max()) + 1
+        levels = indicators(self.stratum, n_strata) if n_strata <= _MOST_LEVELS else np.ones((1, len(residuals)))
+        by_theta, by_level = (
+            sum_by(self.subject, (x * residuals).T, len(self.weights)) for x in (self.predictor.design, levels)
+        )
+        return by_theta, by_level
 
     def evaluate(self, theta: Floats, start: Floats | None) -> tuple[Evaluation, "_Point"]:
         """Return the profile with its derivatives, which are NaN if the baseline's information is not definite."""

@@ -17,7 +17,7 @@ from ...numerics.step_model import StepBaseline
 
 
 class Placement(Enum):
-    """Where each step is taken to be. The last two serve the confidence limits of survival.
+    """Where each step is taken to be. The last two serve confidence limits.
 
     An estimate of exactly 1 or 0 has no standard error. As survival never rises, a lower limit after the first step
     also holds before it, and an upper limit before the last step also holds after it.
@@ -224,6 +224,10 @@ class StepCurve:
         """Return the time at which it does. Spread evenly, it is NaN if that is after the end of follow-up."""
         step = self.step_of_hazard(predictor, hazard)
         left, right = self.left[step], self.right[step]
+        if placement is Placement.EARLY_AND_PAST_FIRST:
+            return np.where(step == 0, self.landmark, left)
+        if placement is Placement.LATE_AND_BEFORE_LAST:
+            return np.where(step == len(self.left) - 1, np.inf, right)
         if placement is not Placement.EVEN:
             return right if placement.is_late else left
         risk = np.exp(predictor)

@@ -50,10 +50,13 @@ class QuantileLimits:
     log_se: Floats
 
     def ends(self, alpha: float, df: float) -> Floats:
-        """Return the lower and upper limits, (2, values). One beyond the end of follow-up is infinite."""
+        """Return the lower and upper limits, (2, values). One in or beyond the last step is infinite."""
         with np.errstate(all="ignore"):
             factor = np.exp(critical_value(alpha, df) * self.log_se)
-            ends = [self.curves.times(Placement.EARLY, 1 / factor), self.curves.times(Placement.LATE, factor)]
+            ends = [
+                self.curves.times(Placement.EARLY_AND_PAST_FIRST, 1 / factor),
+                self.curves.times(Placement.LATE_AND_BEFORE_LAST, factor),
+            ]
         return np.where(np.isnan(self.log_se), np.nan, ends)
 
 

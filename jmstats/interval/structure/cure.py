@@ -36,6 +36,10 @@ class MixtureCure:
         log_odds_given_survival = self.log_odds + self.uncured.cumulative_hazard(clock)
         return self.uncured.log_hazard(clock) - log_odds_given_survival.log_add_exp(0.0)
 
+    def hazard_sign(self, clock: Floats) -> Floats | float:
+        """Return the sign of the hazard."""
+        return self.uncured.hazard_sign(clock)
+
     def breaks(self) -> list[Floats]:
         """Return the times at which the hazard is not smooth."""
         return self.uncured.breaks()

@@ -63,6 +63,10 @@ class EventDistribution:
             log_hazard = log_hazard + self.log_odds_ratio + before_odds - after_odds
         return log_hazard
 
+    def hazard_sign(self, clock: Floats) -> Floats | float:
+        """Return the sign of the hazard, which only an excess over the population's can have."""
+        return self.baseline.hazard_sign(self._accelerated(clock), self.shape)
+
     def breaks(self) -> list[Floats]:
         """Return the times, in the user's unit, at which the hazard is not smooth. Each is shared or (rows,)."""
         time_ratio = 1.0 if self.log_time_ratio is None else np.exp(self.log_time_ratio.value)

@@ -85,7 +85,7 @@ class IntervalStructure:
         if "cure_design" in learned:
             cure = Predictor.declare(layout, "cure.", Design(learned["cure_design"], scope), LOGIT)
         form = HazardForm(
-            baseline=scaled_baseline,
+            baseline=scaled_baseline if options.background is None else scaled_baseline.signed(),
             effect=options.effect,
             anchor=anchor,
             time_unit=learned["unit"],
