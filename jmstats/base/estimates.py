@@ -5,7 +5,7 @@ A pickled `Prediction` names this module and its fields, so they must stay as th
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -57,6 +57,9 @@ class Limits(Protocol):
 
     def ends(self, alpha: float, df: float) -> Floats:
         """Return the lower and upper limits, (2, rows)."""
+
+    def contrasted(self, contrast: Contrast) -> Limits | None:
+        """Return the limits of contrasts, or None if they follow from the standard errors."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -123,7 +126,7 @@ class Prediction:
           24.0      0.35      0.55
         """
         if self.limits is not None:
-            lower, upper = self.limits.ends(alpha, self.df)
+            lower, upper = np.clip(self.limits.ends(alpha, self.df), *(self.bounds or (-np.inf, np.inf)))
             return pd.DataFrame({"ci_lower": lower, "ci_upper": upper}, index=self.predicted.index)
         value = self.predicted.to_numpy(float)
         se = self.se.to_numpy(float)
@@ -230,12 +233,11 @@ class Prediction:
         index = self.predicted.index[rows]
         if isinstance(index, pd.MultiIndex):
             index = index.remove_unused_levels()
-        if not contrast.is_ratio:
-            bounds = self._bounds_of_difference(contrast)
-            return labelled_prediction(contrasts, se, index, "identity", self.df, bounds, spread=spread)
-        if (contrasts < 0).any():
+        if contrast.is_ratio and (contrasts < 0).any():
             raise ValueError("A ratio needs values of one sign. Use kind='difference'.")
-        return labelled_prediction(contrasts, se, index, "log", self.df, spread=spread)
+        link, bounds = ("log", None) if contrast.is_ratio else ("identity", self._bounds_of_difference(contrast))
+        prediction = labelled_prediction(contrasts, se, index, link, self.df, bounds, spread=spread)
+        return prediction if self.limits is None else replace(prediction, limits=self.limits.contrasted(contrast))
 
     def _spread(self) -> Spread:
         if self.spread is None:

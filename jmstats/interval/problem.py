@@ -77,8 +77,8 @@ class IntervalProblem(Problem[IntervalOptions, IntervalSample, IntervalLearned, 
 
     def start(self) -> Floats:
         """Return starting values, in internal coordinates."""
-        if self.options.is_semiparametric:
-            return np.zeros(len(self.layout))
+        if isinstance(likelihood := self.target.likelihood, ProfileLikelihood):
+            return likelihood.first_guess()
         return starting_values(self.structure, self.sample, self.target.whitened)
 
     def fit(

@@ -34,24 +34,22 @@ class InnermostIntervals:
     at_right: Ints
 
     @classmethod
-    def of(cls, entry: Floats, left: Floats, right: Floats, stratum: Ints, from_zero: bool) -> "InnermostIntervals":
+    def of(cls, entry: Floats, left: Floats, right: Floats, stratum: Ints) -> "InnermostIntervals":
         """Order all ends on a line of slots, and find where an opening end is followed at once by a closing one.
 
-        The arrays are (rows,). If `from_zero`, time 0 is an opening end in each stratum where somebody enters late.
+        The arrays are (rows,).
         """
         has_event, enters_late = right < np.inf, entry > 0
-        opened = np.unique(stratum[enters_late & from_zero])
         times, owner, rank = _distinct_times(
-            np.concatenate([left, right[has_event], entry[enters_late], np.zeros(len(opened))]),
-            np.concatenate([stratum, stratum[has_event], stratum[enters_late], opened]),
+            np.concatenate([left, right[has_event], entry[enters_late]]),
+            np.concatenate([stratum, stratum[has_event], stratum[enters_late]]),
         )
         # Slot 2k is just before the k-th time and slot 2k + 1 just after it, so that an exact time has two ends.
-        sizes = [len(left), has_event.sum(), enters_late.sum()]
-        left_slot, right_slot, entry_slot, zero_slot = np.split(2 * rank + 1, np.cumsum(sizes))
+        left_slot, right_slot, entry_slot = np.split(2 * rank + 1, np.cumsum([len(left), has_event.sum()]))
         left_slot[has_event] -= left_slot[has_event] == right_slot
 
         opens, closes = np.zeros((2, 2 * len(times)), bool)
-        opens[left_slot] = opens[zero_slot] = True
+        opens[left_slot] = True
         closes[right_slot] = closes[entry_slot] = True
         ends = np.flatnonzero(opens | closes)
         lower_slot, upper_slot = ends[:-1], ends[1:]

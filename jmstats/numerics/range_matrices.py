@@ -53,6 +53,20 @@ class RangeMatrix:
         """The diagonal of the sum."""
         return self.links.scatter(self.links.weights) + self.diagonal
 
+    def idle_levels(self) -> Mask:
+        """Mark the columns whose level has no entry in the matrix, and that are not the last of their stratum."""
+        is_followed = np.roll(~self.links.columns.is_first, -1)
+        return is_followed & (np.abs(self._by_level(0.0)) <= 1e-12 * np.abs(self.whole_diagonal))
+
+    def _by_level(self, ridge: Floats | float) -> Floats:
+        """Return the diagonal of the matrix of the levels. An entry of D links a column's level to the one before."""
+        links, size, diagonal = self.links, len(self.diagonal) + 1, self.diagonal + ridge
+        degree = np.bincount(links.start, links.weights, size) + np.bincount(links.stop, links.weights, size)
+        return degree[1:] + diagonal + self._to_next(diagonal)
+
+    def _to_next(self, diagonal: Floats) -> Floats:
+        return np.roll(diagonal * ~self.links.columns.is_first, -1)
+
     def solve(self, target: Floats, reduction: float = 1e-14) -> Floats:
         """Solve the equations with a right side, (columns,), by preconditioned conjugate gradients.
 
@@ -123,10 +137,6 @@ class RangeMatrix:
         in_band = (distance > 0) & (distance <= bandwidth)
         cell = distance[in_band] * size + links.start[in_band] - 1
         band = -np.bincount(cell, links.weights[in_band], (bandwidth + 1) * size).reshape(-1, size).astype(float)
-        degree = np.bincount(links.start, links.weights, size + 1) + np.bincount(links.stop, links.weights, size + 1)
-        # An entry of D links a column's level to the one before it.
-        diagonal = self.diagonal + self._ridge
-        to_next = np.append((diagonal * ~links.columns.is_first)[1:], 0)
-        band[0] = (degree[1:] + diagonal + to_next) * (1 + 1e-14)  # rounding must not cost it its dominance
-        band[1] -= to_next
+        band[0] = self._by_level(self._ridge) * (1 + 1e-14)  # rounding must not cost it its dominance
+        band[1] -= self._to_next(self.diagonal + self._ridge)
         return band

@@ -105,6 +105,19 @@ class RiseLikelihood:
                     return rise, True
         return rise, False
 
+    def made_unique(self, rise: Floats) -> Floats:
+        """Join each rise to the next if nothing tells them apart, so that the information is not singular.
+
+        That happens where one row enters and another of the same risk leaves between the two.
+        """
+        support, joined = np.flatnonzero(rise > 0), rise.copy()
+        with np.errstate(all="ignore"):
+            idle = np.flatnonzero(self.information(rise).idle_levels())
+        for column, following in zip(support[idle], support[idle + 1]):
+            joined[following] += joined[column]
+            joined[column] = 0
+        return joined
+
     def information(self, rise: Floats) -> RangeMatrix:
         """Return minus the Hessian by the rises that are positive."""
         return self._information(rise, self._slopes(self._arguments(rise)), rise > 0, 1.0)

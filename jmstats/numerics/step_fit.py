@@ -76,7 +76,8 @@ class StepFit:
     def of(cls, model: StepModel, risk: Floats | None = None, start: Floats | None = None) -> "StepFit":
         """Maximise over the rises."""
         likelihood = RiseLikelihood.of(model.columns, model.terms, risk)
-        return cls(model, risk, *likelihood.maximize(model.start() if start is None else start))
+        rise, converged = likelihood.maximize(model.start() if start is None else start)
+        return cls(model, risk, likelihood.made_unique(rise) if converged and model.has_late_entry else rise, converged)
 
     @cached_property
     def baseline(self) -> StepBaseline:

@@ -1,4 +1,4 @@
-"""The likelihood of event times under a step baseline, which rises only in the innermost intervals.
+"""The likelihood under a step baseline, which rises only in innermost intervals that can hold an event.
 
 With the baseline's level B(t) and a row's relative risk r, survival is ``exp(-r B)`` under proportional hazards, and
 ``1 / (1 + r B)`` under proportional odds. A row that entered at E with an event in (L, R] adds::
@@ -74,6 +74,7 @@ class StepModel:
     last_free_time : (strata,)
         The latest left end.
     stratum : (rows,)
+    has_late_entry : bool
     """
 
     intervals: InnermostIntervals
@@ -83,6 +84,7 @@ class StepModel:
     terms: list[RowTerm]
     last_free_time: Floats
     stratum: Ints
+    has_late_entry: bool
 
     @classmethod
     def of(cls, form: str, entry: Floats, left: Floats, right: Floats, weights: Floats, stratum: Ints) -> "StepModel":
@@ -95,8 +97,7 @@ class StepModel:
         if len(used) < len(left):
             entry, left, right, weights, stratum = (values[used] for values in (entry, left, right, weights, stratum))
         np.maximum.at(last_free_time, stratum, left)
-        # The odds at entry matter even where nobody was at risk before it.
-        intervals = InnermostIntervals.of(entry, left, right, stratum, from_zero=form == ODDS)
+        intervals = InnermostIntervals.of(entry, left, right, stratum)
         at_entry, at_left, at_right = intervals.at_entry, intervals.at_left, intervals.at_right
         has_jump = (left == right) & (form == BRESLOW)
         zero = np.zeros(len(left), int)
@@ -109,7 +110,7 @@ class StepModel:
         ones = np.ones(len(left))
         can_hold_event = events.scatter(ones) > 0.5
         is_infinite = can_hold_event & (outlived.scatter(ones) < 0.5)
-        is_free = (can_hold_event | (form == ODDS)) & ~is_infinite
+        is_free = can_hold_event & ~is_infinite
         # An event that can lie in an infinite rise has probability 1, once the left end is reached.
         is_informative = (at_right > at_left) & (events.totals(is_infinite) == 0)
 
@@ -130,7 +131,7 @@ class StepModel:
             rows = np.flatnonzero(applies & (on_free.stop > on_free.start))
             if len(rows):
                 terms.append(RowTerm(function, used[rows], on_free.take(rows)))
-        return cls(intervals, is_infinite, is_free, columns, terms, last_free_time, of_all_rows)
+        return cls(intervals, is_infinite, is_free, columns, terms, last_free_time, of_all_rows, bool(entry.any()))
 
     def start(self) -> Floats:
         """Share the events out equally among the fewest intervals that leave none of them impossible."""

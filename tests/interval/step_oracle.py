@@ -7,12 +7,13 @@ import numpy as np
 from scipy import optimize
 
 
-def innermost(entry, left, right, from_zero):
-    """Return a time inside each innermost interval."""
-    opening = [(t, -1 if t == r else 2) for t, r in zip(left, right)] + [(0.0, 2)] * bool(from_zero and entry.any())
+def innermost(entry, left, right):
+    """Return a time inside each innermost interval that can hold an event."""
+    opening = [(t, -1 if t == r else 2) for t, r in zip(left, right)]
     closing = [(t, 1) for t in right if t < np.inf] + [(t, 1) for t in entry if t > 0]
     ends = sorted([(*end, "open") for end in opening] + [(*end, "close") for end in closing])
-    return np.array([(a[0] + b[0]) / 2 for a, b in pairwise(ends) if (a[2], b[2]) == ("open", "close")])
+    times = np.array([(a[0] + b[0]) / 2 for a, b in pairwise(ends) if (a[2], b[2]) == ("open", "close")])
+    return [t for t in times if (((left < t) | (left == right) & (left == t)) & (t <= right) & (right < np.inf)).any()]
 
 
 @dataclass
@@ -30,7 +31,7 @@ class StepOracle:
         found = [
             (name, time)
             for name, rows in data.groupby("stratum")
-            for time in innermost(*(rows[end].to_numpy() for end in ("entry", "left", "right")), effect == "po")
+            for time in innermost(*(rows[end].to_numpy() for end in ("entry", "left", "right")))
         ]
         return cls(data, data[columns].to_numpy(float), effect, *map(np.array, zip(*found)))
 

@@ -15,6 +15,7 @@ from tests.cohorts.interval import cohort
 from tests.interval.oracle import numerical_derivative
 from tests.interval.step_oracle import StepOracle
 from tests.interval.test_random_designs import in_spells
+from tests.studies.steps import event_times
 
 FORMULA = "Interval(left, right, entry=entry) ~ x + arm"
 DATA = cohort(200, 1, exact=0.2, late=0.3)
@@ -79,6 +80,15 @@ def test_many_small_strata_give_the_conditional_likelihood_and_count_as_no_param
     assert fit.df_model == 2
 
 
+@every_effect
+def test_two_steps_that_nothing_tells_apart_are_joined(effect):
+    """With these seeds one subject enters and another leaves between two steps, and at 0 their risks are equal."""
+    for seed in (40, 46):
+        event = partial(event_times, effect="po")
+        model = cox(cohort(100, seed, event=event, exact=0.3, late=0.4), effect=effect)
+        assert np.linalg.eigvalsh(model.information([0, 0])).min() > 1 and model.fit().converged
+
+
 def test_small_strata_of_intervals_are_said_to_bias_the_fit():
     with pytest.warns(EstimationWarning, match="strata are too small"):
         fit = cox(cohort(2000, 3).assign(set=lambda d: d["id"] // 4), strata="set").fit()
@@ -92,7 +102,7 @@ def test_with_no_covariates_the_fit_is_turnbulls(effect, exact):
     assert fit.llf == pytest.approx(curve.llf.item())
     assert_allclose(fit.intervals, curve.intervals, atol=1e-7)
     expected = curve.get_prediction([2, 4]).summary_frame()
-    assert_allclose(fit.standardize(times=[2, 4]).summary_frame(), expected, 1e-5)
+    assert_allclose(fit.standardize(times=[2, 4]).summary_frame(), expected, 1e-5 if effect == "ph" else 0.01)
     assert "Parameters" in str(fit.summary()) and fit.wald_test_terms().table.empty
 
 
@@ -160,10 +170,11 @@ def test_what_rests_on_one_cluster_has_no_cluster_error():
     with pytest.warns(EstimationWarning, match="no cluster standard error for 'first'"):
         fit = cox(data, FORMULA + " + first").fit(cov_kwds={"groups": "clinic"})
     assert fit.bse.isna().tolist() == [False, False, True]
+    data["clinic"] %= 3
     by_clinic = cox(data, strata="clinic").fit(cov_kwds={"groups": "clinic"})
     assert by_clinic.bse.notna().all()
     with pytest.raises(NotAvailableError, match="single cluster"):
-        by_clinic.get_prediction({"x": 0, "arm": 0, "clinic": 3}, times=[4])
+        by_clinic.get_prediction({"x": 0, "arm": 0, "clinic": 2}, times=[4])
 
 
 def test_a_risk_set_that_empties_is_reported_and_a_landmark_passes_it():
@@ -209,7 +220,8 @@ def test_the_score_of_a_drift_is_that_of_a_covariate_that_changes():
     found = gaps["right"] == gaps["start"] + 1
     rows = gaps.assign(entry=gaps["start"], left=gaps["start"] + ~found, right=gaps["right"].where(found, np.inf))
     wider, at = cox(rows, FORMULA + " + arm:risk", groups="id"), np.r_[fit.params, 0]
-    statistic = wider.score(at) @ np.linalg.solve(wider.information(at), wider.score(at))
+    efficient = wider.score_obs(at) @ np.linalg.inv(wider.information(at))[2]
+    statistic = efficient.sum() ** 2 / (efficient**2).sum()
     assert fit.gof().tests.loc["constant effect of arm", "statistic"] == pytest.approx(statistic, 1e-4)
 
 

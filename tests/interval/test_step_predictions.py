@@ -1,6 +1,7 @@
 """Predictions from a step baseline, against dense derivatives, and Turnbull's intervals and test."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -69,7 +70,7 @@ class Dense:
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])
 @pytest.mark.parametrize("which", ["survival", "cumulative_incidence", "cumulative_hazard", "restricted_mean"])
 def test_predictions_and_averages_have_the_errors_of_the_dense_model(which, cov_type, effect):
-    data = cohort(70, 1, gaps=(1.0, 1.0), exact=0.1).assign(
+    data = cohort(110, 1, gaps=(1.0, 1.0), exact=0.1 * (which == "restricted_mean")).assign(
         w=lambda d: 1 + d["id"] % 2, offset=lambda d: d["id"] % 3 / 4
     )
     data = data.assign(stratum=(data["site"] == "west").astype(int))
@@ -192,6 +193,26 @@ def test_means_of_a_small_curve_by_hand():
     assert_allclose(curve.bounds([5, 7], which="restricted_mean"), [[2.75, 3.25], [3.0, 3.75]])
     assert_allclose(curve.predict(which="quantile", quantiles=[0.25, 0.6, 0.9]), [[1.5, 4, np.nan]])
     assert_allclose(curve.bounds(which="mean"), [[3.0, np.inf]])
+
+
+@pytest.mark.parametrize("kind", ["difference", "ratio"])
+@pytest.mark.parametrize("which", ["survival", "cumulative_incidence", "cumulative_hazard"])
+def test_a_contrast_has_an_interval_also_where_it_is_not_unique(which, kind):
+    curves = turnbull("Interval(left, right) ~ arm", cohort(300, 7, gaps=(1.0, 1.0)))
+    prediction = curves.get_prediction([2, 2.5, 3], which=which)
+    found = prediction.contrast(0, kind).summary_frame()
+    from_errors = replace(prediction, limits=None).contrast(0, kind).summary_frame()
+    assert_allclose(found.iloc[[0, 2]], from_errors.iloc[[0, 2]])
+    assert np.isnan(found["estimate"].iloc[1])
+    assert (found["ci_lower"].argmin(), found["ci_upper"].argmax()) == (1, 1)
+
+
+def test_a_curve_that_is_flat_between_pooled_visits_has_that_error_too():
+    """Six of 20 have had the event at times 1 and 2 together, and 16 of 20 at time 4."""
+    visits, found = np.repeat([1.0, 2, 4], [10, 10, 20]), np.repeat([1, 0, 1, 0, 1, 0], [4, 6, 2, 8, 16, 4])
+    curve = turnbull(PLAIN, {"left": np.where(found, 0, visits), "right": np.where(found, visits, np.inf)})
+    slope = -np.log(0.2) / 2 / (3 - 0.5)
+    assert curve.get_prediction([1.5]).se.item() ** 2 == pytest.approx(0.3 * 0.7 / 20 + (0.7 * slope * 1) ** 2 / 12)
 
 
 def test_groups_are_independent():

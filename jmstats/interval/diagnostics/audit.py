@@ -74,6 +74,8 @@ def _of_the_model(structure: IntervalStructure, sample: IntervalSample) -> list[
         )
         if form.effect == "ph" and sample.events.exact.any():
             notes.append("Exact times enter as in Breslow's method. For times that were rounded, give resolution=.")
+        if form.effect == "po" and (first := sample.events.entry.min()) > 0:
+            notes.append(f"The odds are of an event since time {first:.4g}, when the first subject entered.")
     elif structure.baseline.has_knots and structure.baseline.logarithmic:
         notes.append("Boundary knots: {:.5g} and {:.5g}.".format(*structure.baseline.span))
     if structure.shapes and len(structure.shapes[0].effects):

@@ -44,12 +44,12 @@ def _of_small_strata(structure: IntervalStructure, sample: IntervalSample, fit: 
         return []
     size = fit.nobs / len(structure.strata)
     relative_bias = _BIAS_FACTOR * size ** (-2 / 3)
-    se = fit.uncertainty.se
-    is_biased = relative_bias * np.abs(fit.params) > np.where(se > 0, se / 2, np.inf)
+    se = np.linalg.norm(fit.root if fit.model_root is None else fit.model_root, axis=1)
+    is_biased = relative_bias * np.abs(fit.params) > np.where((se > 0) & ~fit.uncertainty.undetermined, se / 2, np.inf)
     if len(se) == 0 or not (is_biased.any() or size < _SMALL_STRATUM):
         return []
     return [
-        f"The strata are too small for a baseline of steps in each, at {size:.0f} subjects on average: the coefficients "
+        f"The strata are too small for a baseline of steps in each, at {size:.0f} subjects on average: coefficients "
         "are biased away from 0 by more than their standard errors allow. Merge strata, or use them as clusters."
     ]
 

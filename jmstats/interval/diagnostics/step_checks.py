@@ -7,7 +7,7 @@ from scipy.linalg import block_diag
 from ...base.covariance import sum_by_cluster
 from ...base.report import Report, findings_on_tests
 from ...base.subjects import Grouping
-from ...numerics.arrays import Floats, Ints, as_counts
+from ...numerics.arrays import Floats, Ints, as_counts, sum_by
 from ...numerics.groups import indicators, quantile_cuts
 from ...numerics.score_tests import NO_TEST, FitDesign, Scores
 from ...numerics.step_fit import StepCovariates, StepFit, fit_steps
@@ -82,11 +82,16 @@ def _trend(fit: StepFit, sample: IntervalSample) -> Floats:
 
 
 def _scores(fit: StepFit, covariates: StepCovariates, sample: IntervalSample, clusters: Ints | None) -> Scores:
+    """Evaluate the wider model. With intervals, the profile's curvature is too erratic to serve as the variance."""
     score, hessian, tangent = fit.derivatives(covariates)
-    if clusters is None:
+    if clusters is None and (sample.events.exact == sample.events.observed).all():
         return Scores(score, -hessian)
-    by_row = sample.weights[:, None] * fit.row_scores(covariates, tangent)
-    return Scores(score, -hessian, by_cluster=sum_by_cluster(clusters[sample.subject], by_row))
+    efficient = fit.row_scores(covariates, tangent)
+    weighted = sample.weights[:, None] * efficient
+    if clusters is not None:
+        return Scores(score, -hessian, by_cluster=sum_by_cluster(clusters[sample.subject], weighted))
+    by_subject = sum_by(sample.subject, efficient, len(sample.ids))
+    return Scores(score, -hessian, variance=(by_subject.T * sample.subject_weights) @ by_subject)
 
 
 def _events_by_group(comparison: SurvivalComparison) -> pd.DataFrame:

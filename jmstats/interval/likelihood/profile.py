@@ -112,6 +112,16 @@ class ProfileLikelihood:
         )
         return by_theta, by_level
 
+    def first_guess(self) -> Floats:
+        """Return coefficients of 0 or, for odds with delayed entry, Cox's. At 0 the odds may have no finite maximum."""
+        theta = np.zeros(len(self.predictor.design))
+        if self.effect == "ph" or not self.model.has_late_entry:
+            return theta
+        model = _step_model("ph", self.events, self.weights[self.subject], self.stratum)
+        cox = replace(self, effect="ph", model=model, start=model.start())
+        optimum = cox.maximize(theta, self.weights, Search(maxiter=3)).optimum
+        return optimum.theta if optimum.finite else theta
+
     def evaluate(self, theta: Floats, start: Floats | None) -> tuple[Evaluation, "_Point"]:
         """Return the profile with its derivatives, which are NaN if the baseline's information is not definite."""
         fit = self.fit(theta, start)

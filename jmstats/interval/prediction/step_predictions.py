@@ -7,7 +7,7 @@ import pandas as pd
 
 from ...base.estimates import Limits, Prediction, labelled_prediction
 from ...base.exceptions import NotAvailableError
-from ...base.spread import DeltaSpread, critical_value
+from ...base.spread import Contrast, DeltaSpread, critical_value
 from ...numerics.arrays import Floats
 from ...numerics.uncertainty import Uncertainty
 from .quantities import CurveRequest
@@ -23,23 +23,68 @@ def _from_survival(which: str, survival: Floats) -> Floats:
     return {"survival": survival, "cumulative_incidence": 1 - survival}.get(which, 0.0 - np.log(survival))
 
 
+def _slope_by_survival(which: str, survival: Floats) -> Floats:
+    """Return the derivative of the same, as a column."""
+    return np.reshape({"survival": 1.0, "cumulative_incidence": -1.0}.get(which, -1 / survival), (-1, 1))
+
+
 @dataclass(frozen=True)
 class SurvivalLimits:
     """The lower limit of the least that survival can be and the upper limit of the most, on the log-log scale.
 
-    `survival` and `log_se`, the standard error of the log cumulative hazard, are (2, values). `which` is the quantity.
+    Attributes
+    ----------
+    which : str
+        The function of survival that is wanted.
+    survival : (2, values)
+        The least and the most.
+    uncertainty : Uncertainty
+        That of the least values, and then of the most.
     """
 
     which: str
     survival: Floats
-    log_se: Floats
+    uncertainty: Uncertainty
 
     def ends(self, alpha: float, df: float) -> Floats:
         """Return the lower and upper limits, (2, values)."""
         with np.errstate(all="ignore"):
-            power = np.exp(critical_value(alpha, df) * self.log_se * [[1], [-1]])
+            log_se = _log_se(self.survival, self.uncertainty.se.reshape(2, -1))
+            power = np.exp(critical_value(alpha, df) * log_se * [[1], [-1]])
             ends = _from_survival(self.which, np.where(np.isnan(power), np.nan, self.survival**power))
         return ends if self.which == "survival" else ends[::-1]
+
+    def contrasted(self, contrast: Contrast) -> "ContrastLimits":
+        """Set the least of each row against the most of its reference, and the reverse."""
+        least, most = (0, self.survival.shape[1]) if self.which == "survival" else (self.survival.shape[1], 0)
+        rows, references = contrast.rows, contrast.references
+        extremes = Contrast(
+            np.r_[rows + least, rows + most], np.r_[references + most, references + least], contrast.is_ratio
+        )
+        with np.errstate(all="ignore"):
+            values = _from_survival(self.which, self.survival.ravel())
+            slope = _slope_by_survival(self.which, self.survival.ravel())
+            uncertainty = self.uncertainty.mapped(lambda columns: extremes.derivative(values, slope * columns))
+            return ContrastLimits(extremes.of(values).reshape(2, -1), uncertainty.se.reshape(2, -1), contrast.is_ratio)
+
+
+@dataclass(frozen=True)
+class ContrastLimits:
+    """The limits of a contrast, from its least and its most `values`, and their `se`: (2, rows)."""
+
+    values: Floats
+    se: Floats
+    is_ratio: bool
+
+    def ends(self, alpha: float, df: float) -> Floats:
+        """Return the lower and upper limits, (2, rows). Those of a ratio are found on the log scale."""
+        reach = critical_value(alpha, df) * self.se * [[-1], [1]]
+        with np.errstate(all="ignore"):
+            ends = self.values * np.exp(reach / self.values) if self.is_ratio else self.values + reach
+        return np.where(np.isinf(self.values) | (self.is_ratio & (self.values == 0)), self.values, ends)
+
+    def contrasted(self, contrast: Contrast) -> None:
+        """Leave a contrast of contrasts to its standard error."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +103,9 @@ class QuantileLimits:
                 self.curves.times(Placement.LATE_AND_BEFORE_LAST, factor),
             ]
         return np.where(np.isnan(self.log_se), np.nan, ends)
+
+    def contrasted(self, contrast: Contrast) -> None:
+        """Leave a contrast to its standard error."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +150,7 @@ class StepPredictions:
             elif self.request.which == "quantile":
                 of_values, limits = self._of_quantiles(uncertainty)
             else:
-                of_values = uncertainty.of(self.curves.linearised(self.request, Placement.EVEN))
+                of_values = uncertainty.of(self.curves.linearised(self.request, Placement.EVEN), is_pointwise=False)
             values = np.where(of_values.undetermined, np.nan, values)
             return replace(self.labelled(values, of_values, index), limits=limits)
 
@@ -116,17 +164,16 @@ class StepPredictions:
     def _of_survival(self, uncertainty: StepUncertainty) -> tuple[Uncertainty, Limits]:
         placements = Placement.LATE, Placement.EARLY_AND_PAST_FIRST, Placement.LATE_AND_BEFORE_LAST
         stacked = Linearised.stacked([self.curves.linearised(self.request, placement) for placement in placements])
-        of_all = uncertainty.of(stacked)
+        of_all = uncertainty.of(stacked, is_pointwise=True)
         survival = stacked.values.reshape(3, -1).clip(0, 1)
-        which = self.request.which
-        slope = {"survival": np.ones(1), "cumulative_incidence": -np.ones(1)}.get(which, -1 / survival[0])
-        of_values = of_all.mapped(lambda columns: slope[:, None] * columns[: survival.shape[1]])
-        return of_values, SurvivalLimits(which, survival[1:], _log_se(survival, of_all.se.reshape(3, -1))[1:])
+        which, count = self.request.which, survival.shape[1]
+        of_values = of_all.mapped(lambda columns: _slope_by_survival(which, survival[0]) * columns[:count])
+        return of_values, SurvivalLimits(which, survival[1:], of_all.mapped(lambda columns: columns[count:]))
 
     def _of_quantiles(self, uncertainty: StepUncertainty) -> tuple[Uncertainty, Limits]:
         """Give each quantile the correlations of survival there, and the error that its 95% interval implies."""
         survival = self.curves.survival_at_quantiles(self.request)
-        of_survival = uncertainty.of(survival)
+        of_survival = uncertainty.of(survival, is_pointwise=True)
         # A curve with a single step has no survival between 1 and 0, and so no bound on its quantiles.
         log_se = np.where(of_survival.se == 0, np.inf, _log_se(survival.values, of_survival.se))
         limits = QuantileLimits(self.curves.quantile_curves(self.request, Placement.EVEN), log_se)

@@ -85,8 +85,8 @@ class StepUncertainty:
     subject: Ints
     weights: Floats
 
-    def of(self, linearised: Linearised) -> Uncertainty:
-        """Return the joint uncertainty of some values."""
+    def of(self, linearised: Linearised, is_pointwise: bool) -> Uncertainty:
+        """Return the joint uncertainty of some values. One that `is_pointwise` also has the error of being flat."""
         mixing, by_level = linearised.mixing, linearised.by_level
         used = np.unique(by_level.indices)
         if len(used) < by_level.shape[0] and linearised.by_weight is None:
@@ -102,9 +102,32 @@ class StepUncertainty:
                 "The standard errors of so many predictions need too much memory. Ask for fewer rows or times."
             )
         joint = self._of_coefficients_and_sums(by_level, linearised.by_weight)
+        if is_pointwise:
+            flatness = (by_level @ sparse.diags(self._flatness_variance) @ by_level.T).toarray()
+            own = np.vstack([np.zeros((n_coefficients, n_sums)), _root(flatness)])
+            joint = replace(joint, root=np.hstack([joint.root, own[:, own.any(axis=0)]]))
         return joint.mapped(
             lambda columns: linearised.by_coefficient @ columns[:n_coefficients] + mixing @ columns[n_coefficients:]
         )
+
+    @cached_property
+    def _flatness_variance(self) -> Floats:
+        """The variance that each level has from being flat while the true curve rises, (1 + positive rises,).
+
+        Between two steps that lie in intervals, the estimate pools the visits over a stretch of time. The true level
+        moves by the stretch's length times its slope, which is as large as the standard error in any sample. An
+        error that is uniform over that range has a twelfth of its square as variance. On a common schedule the
+        length is 0, and beside exact times nothing is pooled.
+        """
+        steps = self.fit.baseline
+        own = np.flatnonzero(steps.rise < np.inf)
+        following = own + 1
+        rise = np.where(steps.left < steps.right, steps.rise, 0)
+        is_last = np.isinf(steps.rise[following])
+        middle = (steps.left + steps.right) / 2
+        apart = np.where(is_last, steps.left[following], middle[following]) - middle[own]
+        slope = (rise[own] + np.where(is_last, rise[own], rise[following])) / 2 / np.where(apart > 0, apart, 1)
+        return np.r_[0, (slope * (steps.left[following] - steps.right[own])) ** 2 / 12]
 
     @cached_property
     def _tangent(self) -> Floats:
