@@ -101,7 +101,7 @@ class RiseLikelihood:
                     return rise, True
                 step = self._newton_step(rise, gradient, slopes)
                 rise, arguments = self._line_search(rise, arguments, step)
-                if gradient @ step < _LEAST_GAIN:
+                if (gradient * step).sum() < _LEAST_GAIN:
                     return rise, True
         return rise, False
 
@@ -129,10 +129,10 @@ class RiseLikelihood:
 
     def _value(self, rise: Floats, arguments: list[Floats]) -> float:
         has_jump = self.jumps > 0
-        value = self.jumps[has_jump] @ np.log(rise[has_jump]) - self.survivors @ rise
-        return float(
-            value + sum(term.ranges.weights @ term.function.value(u) for term, u in zip(self.terms, arguments))
-        )
+        parts = [self.jumps[has_jump] * np.log(rise[has_jump]), -self.survivors * rise]
+        parts += [term.ranges.weights * term.function.value(u) for term, u in zip(self.terms, arguments)]
+        # A dot product would wake NumPy's threads, which then compete with those of SciPy's factorisations.
+        return float(sum(part.sum() for part in parts))
 
     def _slopes(self, arguments: list[Floats]) -> list[Floats]:
         return [term.function.slope(u) for term, u in zip(self.terms, arguments)]

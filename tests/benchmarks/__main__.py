@@ -98,10 +98,28 @@ def peers(wanted):
     trends = {"formula": "state ~ 1", "transition_formulas": dict.fromkeys([(1, 2), (1, 4), (2, 3), (3, 4)], "~ t")}
     markers = {name: f"{name} ~ t" for name in ("y", "y2", "y3")}
     million, cohort = partial(w.interval, 1_000_000), partial(w.joint, 10_000)
+    cox, trial = {"baseline": "nonparametric"}, partial(w.trial, 10_000)
     work = {
         "interval, 1,000,000 rows, exponential": (million, {"baseline": "exponential"}, "survival:exponential", 25),
         "interval, 1,000,000 rows, Weibull": (million, {}, "survival:weibull", 10),
         "interval, 1,000 rows, Weibull": (partial(w.interval, 1_000), {}, "survival:weibull", 0.5),
+        "interval, 100,000 rows, Cox": (partial(w.interval, 100_000), cox, "icenReg:cox", 3),
+        "interval, 100,000 rows, proportional odds": (
+            partial(w.interval, 100_000),
+            cox | {"effect": "po"},
+            "icenReg:odds",
+            3,
+        ),
+        "interval, 1,000 rows, Cox": (partial(w.interval, 1_000), cox, "icenReg:cox", ""),
+        "interval, 100,000 exact times, Cox": (partial(w.trial, 100_000), cox, "survival:cox", ""),
+        "interval, 10,000 exact times, Royston-Parmar": (
+            trial,
+            {"baseline": "royston_parmar", "knots": 2},
+            "flexsurv:spline",
+            20,
+        ),
+        "interval, 10,000 exact times, shape by a covariate": (trial, {"shape_formula": "~ x1"}, "flexsurv:shape", 20),
+        "interval, 10,000 exact times, cure": (trial, {"cure_formula": "~ x1"}, "flexsurvcure:cure", 20),
         "panel, cav": (cav, {"formula": "state ~ 1"}, "msm:plain", 20),
         "panel, cav, misclassified": (cav, misclassified, "msm:misclassified", 20),
         "panel, 1,000 subjects, 21 parameters": (partial(w.panel, 1_000), {}, "msm:covariates", 300),
@@ -140,18 +158,25 @@ def peers(wanted):
         sys.exit(f"The log-likelihood is worse than the peer's for: {worse}")
 
 
-def _time_and_memory(kind, n):
-    data = getattr(w, kind)(n)
-    return best(partial(fit, MODELS[kind], data))[0], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+def _time_and_memory(draw, model, n):
+    data = draw(n)
+    return best(partial(fit, model, data))[0], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
 def scale(wanted):
+    cox = partial(w.interval_model, baseline="nonparametric")
+    work = {kind: (getattr(w, kind), model) for kind, model in MODELS.items()} | {
+        "Cox, intervals": (w.interval, cox),
+        "Cox, 30% exact": (w.partly_exact, cox),
+        "Cox, exact times": (w.trial, cox),
+        "odds, 30% exact": (w.partly_exact, partial(cox, effect="po")),
+    }
     heading("Model", "Subjects", "Seconds", "Times the last", "Peak memory of the process, GB")
-    for kind in filter(wanted, MODELS):
+    for kind in filter(wanted, work):
         last = None
         for n in (10_000, 100_000, 1_000_000):
             with ProcessPoolExecutor(1, get_context("fork")) as fresh:
-                seconds, memory = fresh.submit(_time_and_memory, kind, n).result()
+                seconds, memory = fresh.submit(_time_and_memory, *work[kind], n).result()
             row(kind, f"{n:,}", seconds, seconds / last if last else "", memory)
             last = seconds
 
@@ -173,6 +198,17 @@ def _interval_options(data):
     yield "delayed entry", data.assign(entry=data["left"] / 2), {"formula": "Interval(left, right, entry) ~ x1 + x2"}
     yield "text covariate", data, {"formula": "Interval(left, right) ~ x1 + site"}
     yield "8 strata", data, {"strata": "site"}
+    for effect in ("ph", "po"):
+        yield f"royston_parmar, {effect}", data, {"baseline": "royston_parmar", "effect": effect}
+        yield f"nonparametric, {effect}", data, {"baseline": "nonparametric", "effect": effect}
+    for baseline in ("weibull", "royston_parmar", "spline"):
+        yield f"shape_formula, {baseline}", data, {"baseline": baseline, "shape_formula": "~ x1"}
+    yield "cure_formula", data, {"cure_formula": "~ 1"}
+    yield "background", _aged(data), {"background": w.life_table()}
+
+
+def _aged(data):
+    return data.assign(age=50 + data.index % 211 / 7, year=1995 + data.index % 101 / 10)
 
 
 def _panel_options(data):
@@ -293,6 +329,33 @@ def width(wanted):
         row(module, best(partial(subprocess.run, [sys.executable, "-c", f"import {module}"], check=True), 3)[0])
 
 
+def steps(wanted):
+    """Time what follows a Cox fit, Turnbull's estimate and a fit with a life table, in seconds."""
+    table, times, arms = {}, np.linspace(0.2, 8, 50), {"column": "x1", "values": [0, 1]}
+    sizes = (1_000, 100_000)
+    for data in (_aged(draw(n, seed=7)) for draw in (w.interval, w.partly_exact) for n in sizes):
+        cox = fit(w.interval_model, data, baseline="nonparametric")
+        excess = fit(w.interval_model, data, background=w.life_table())
+        curves = jmstats.turnbull("Interval(left, right) ~ x1 > 0", data)
+        calls = {
+            "Cox fit": partial(fit, w.interval_model, data, baseline="nonparametric"),
+            "Cox: gof": cox.gof,
+            "Cox: predict for all with intervals, 3 times": partial(cox.get_prediction, times=[3, 5, 8]),
+            "Cox: standardize, 2 arms at 50 times": partial(cox.standardize, **arms, times=times),
+            "Cox: standardize restricted means": partial(cox.standardize, **arms, which="restricted_mean", times=[6]),
+            "Cox: standardize medians": partial(cox.standardize, **arms, which="quantile"),
+            "Turnbull: intervals, 2 arms at 50 times": partial(curves.get_prediction, times),
+            "Turnbull: test": curves.test,
+            "Life table: one lifetime mean": partial(excess.get_prediction, data.head(1), "mean"),
+            "Life table: standardize a 40-year mean": partial(excess.standardize, which="restricted_mean", times=[40]),
+        }
+        for name in filter(wanted, calls):
+            table.setdefault(name, []).append(best(calls[name], 0.3)[0])
+    heading("Seconds", *(f"{n:,}{kind}" for kind in ("", ", 30% exact") for n in sizes))
+    for name, cells in table.items():
+        row(name, *cells)
+
+
 def quantities(wanted):
     """Time the curves and the tables of a paper, on the PBC cohort."""
     visits, times = jmstats.datasets.load_pbc(), np.linspace(0.25, 14, 50)
@@ -348,7 +411,7 @@ def ageing(wanted):
 
 
 if __name__ == "__main__":
-    parts = {"scale": scale, "peers": peers, "width": width, "quantities": quantities, "ageing": ageing}
+    parts = {"scale": scale, "peers": peers, "width": width, "steps": steps, "quantities": quantities, "ageing": ageing}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=parts, action="append")
     parser.add_argument("only", nargs="*", help="run the rows whose names hold one of these")

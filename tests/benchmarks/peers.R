@@ -21,6 +21,15 @@ cox <- function() coxph(Surv(end, died) ~ x + arm, data = subjects(), x = TRUE)
 fit <- function() switch(work,
   "survival:exponential" = interval("exponential"),
   "survival:weibull" = interval("weibull"),
+  "icenReg:cox" = ic_sp(cbind(left, right) ~ x1 + x2 + x3 + x4 + x5, d)$llk,
+  "icenReg:odds" = ic_sp(cbind(left, right) ~ x1 + x2 + x3 + x4 + x5, d, model = "po")$llk,
+  "survival:cox" = {
+    coxph(Surv(left, is.finite(right)) ~ x1 + x2 + x3 + x4 + x5, d, ties = "breslow")$coefficients
+  },
+  "flexsurv:spline" = flexsurvspline(Surv(left, is.finite(right)) ~ x1 + x2 + x3 + x4 + x5, data = d, k = 2)$loglik,
+  "flexsurv:shape" = flexsurvreg(Surv(left, is.finite(right)) ~ x1 + x2 + x3 + x4 + x5 + shape(x1), data = d, dist = "weibullPH")$loglik,
+  "flexsurvcure:cure" = flexsurvcure(Surv(left, is.finite(right)) ~ x1, anc = list(scale = ~ x1 + x2 + x3 + x4 + x5), data = d,
+    dist = "weibullPH")$loglik,
   "msm:plain" = panel(qmatrix = moves),
   "msm:covariates" = panel(qmatrix = moves, gen.inits = TRUE, covariates = ~ x + arm,
                            control = list(fnscale = nrow(d), maxit = 1000)),

@@ -22,6 +22,30 @@ def interval(n, seed=1):
     return data.assign(left=np.where(before, visits, 0).max(axis=1), right=np.where(before, np.inf, visits).min(axis=1))
 
 
+def trial(n, seed=1):
+    """Exact and right-censored times with a cured share."""
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({f"x{j}": rng.normal(size=n) for j in range(1, 6)})
+    time = 2 * rng.weibull(1.3, n) * np.exp(-data.to_numpy() @ [0.5, -0.3, 0.2, 0.0, 0.1] / 1.3)
+    time[rng.logistic(size=n) < 0.5 * data["x1"] - 0.7] = np.inf
+    end = rng.uniform(4, 12, n)
+    return data.assign(left=np.minimum(time, end), right=np.where(time <= end, time, np.inf))
+
+
+def partly_exact(n, seed=1):
+    """As `interval`, with 30% of the events timed exactly."""
+    data, rng = interval(n, seed), np.random.default_rng(seed)
+    exact = (rng.random(n) < 0.3) & (data["right"] < np.inf)
+    time = rng.uniform(data["left"], data["right"].clip(upper=99))
+    return data.assign(left=data["left"].mask(exact, time), right=data["right"].mask(exact, time))
+
+
+def life_table():
+    """Rates by single years of age and of the calendar."""
+    cells = pd.MultiIndex.from_product([range(110), range(1990, 2030)], names=["age", "year"]).to_frame(index=False)
+    return jmstats.LifeTable(cells.assign(rate=np.exp(0.09 * cells["age"] - 0.01 * cells["year"] + 9)), year="year")
+
+
 def panel(n, seed=1, graph=GRAPH):
     """Up to eight visits and an exact death, which is the highest state. Two covariates speed the upward moves."""
     rng, dead = np.random.default_rng(seed), len(graph) + 1

@@ -1,6 +1,5 @@
 """Baselines whose log hazard is a polynomial between knots, and the integral of such a hazard."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -92,30 +91,32 @@ class PiecewisePolynomial(LogLinearBaseline):
         )
 
     def _integral_by_row(self, time: Floats, shape: ShapeParameters) -> Jet:
-        """Integrate up to fixed times, with coefficients that differ between rows, by a rule between breaks."""
-        coefficients = values_of(shape)
-        nodes, weights = legendre.leggauss(_NODES_BY_ROW if self.degree else 1)
-        edges = np.minimum(np.r_[np.union1d(self.breaks, 0.0), np.inf][:, None], time)
-        width = np.diff(edges, axis=0)[:, None]
-        at = (edges[:-1, None] + width * (nodes[:, None] + 1) / 2).reshape(-1, edges.shape[1])
-        length = (width * weights[:, None] / 2).reshape(at.shape)
+        """Integrate up to fixed times, with coefficients c that differ between rows, by a rule between breaks.
 
-        def integrands() -> Iterator[tuple[Floats, Floats]]:
-            """Give each node's basis, (functions, rows), and its part of the integral, (rows,)."""
-            for node, part in zip(at, length):
-                basis = self.basis(node).T
-                yield basis, part * np.exp((coefficients * basis).sum(axis=0))
+        A node's part of the integral is ``length exp(basis @ c)``. All rows share the nodes of the whole pieces.
+        """
+        coefficients, breaks = values_of(shape), np.union1d(self.breaks, 0.0)
+        points, weights = legendre.leggauss(_NODES_BY_ROW if self.degree else 1)
+        shares, weights = (points + 1) / 2, weights / 2
+        piece = np.searchsorted(breaks[1:], time)
 
-        value, gradient = np.zeros(coefficients.shape[1]), np.zeros(coefficients.shape)
-        for basis, part in integrands():
-            value += part
-            gradient += basis * part
+        widths = np.diff(breaks)[:, None]
+        whole_basis = self.basis((breaks[:-1, None] + widths * shares).ravel())  # (nodes, functions)
+        is_passed = np.repeat(np.arange(len(widths)), len(shares))[:, None] < piece
+        whole = np.exp(whole_basis @ coefficients) * is_passed * (widths * weights).reshape(-1, 1)  # (nodes, rows)
+
+        length = np.broadcast_to(time - breaks[piece], coefficients.shape[1])
+        last_basis = self.basis(breaks[piece, None] + length[:, None] * shares)  # (rows, nodes, functions)
+        last = np.exp(np.einsum("rnf,fr->rn", last_basis, coefficients)) * length[:, None] * weights
 
         def second_derivatives() -> list[tuple[Jet, Jet, Floats]]:
-            hessian = sum((basis[:, None] * (basis * part) for basis, part in integrands()), np.zeros(()))
-            return [(shape[j], shape[k], hessian[j, k]) for j in range(len(shape)) for k in range(j + 1)]
+            j, k = np.tril_indices(len(shape))
+            of_last = (last_basis * last[..., None]).swapaxes(1, 2) @ last_basis
+            hessian = (whole_basis[:, j] * whole_basis[:, k]).T @ whole + of_last[:, j, k].T
+            return [(shape[a], shape[b], row) for a, b, row in zip(j, k, hessian)]
 
-        return Jet.of(value, list(zip(shape, gradient)), second_derivatives)
+        gradient = whole_basis.T @ whole + np.einsum("rnf,rn->fr", last_basis, last)
+        return Jet.of(whole.sum(axis=0) + last.sum(axis=1), list(zip(shape, gradient)), second_derivatives)
 
 
 @dataclass(frozen=True)

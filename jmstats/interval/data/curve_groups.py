@@ -46,7 +46,8 @@ class CurveRows:
 
     def counts(self, group: Ints) -> Ints:
         """Count the subjects in each group. One with start-stop rows may be in several."""
-        _, first = np.unique(self.subject * (group.max() + 1) + group, return_index=True)
+        by_group = np.argsort(group.astype(np.int16), kind="stable")
+        first = by_group[run_starts(self.subject[by_group]) | run_starts(group[by_group])]
         return np.bincount(group[first], None if self.is_sampled else self.weights[first]).astype(int)
 
 
