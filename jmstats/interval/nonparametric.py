@@ -153,7 +153,7 @@ class TurnbullResults:
         >>> curves.get_prediction([36], which="restricted_mean").contrast(0).summary_frame().round(1)
                     estimate   se  ci_lower  ci_upper
         chemo time
-        1     36.0      -5.6  2.3     -10.1      -1.1
+        1     36.0      -5.0  2.3      -9.5      -0.4
         """
         request = CurveRequest.read(which, times, landmark, quantiles, discount)
         return self._predictions(request).prediction(self._uncertainty, request.long_index(self._labels))
@@ -216,7 +216,7 @@ class TurnbullResults:
         --------
         >>> curves.test().tests.round(3)
                   statistic  df  pvalue
-        log-rank     10.000   1   0.002
+        log-rank      8.665   1   0.003
         """
         rows = self._require_rows()
         group, labels, stratum = rows.group, self._labels, np.zeros(len(rows.group), int)

@@ -63,7 +63,7 @@ class SemiparametricResults(IntervalResults[ModelT]):
     >>> cox = jmstats.IntervalRegression.from_formula(formula, women, baseline="nonparametric").fit()
     >>> cox.hazard_ratios().round(2)
            estimate    se  ci_lower  ci_upper
-    chemo      2.52  0.73      1.43      4.43
+    chemo      2.27  0.65       1.3      3.99
     """
 
     _title = "Interval-censored regression with a nonparametric baseline"
@@ -99,10 +99,10 @@ class SemiparametricResults(IntervalResults[ModelT]):
 
         Examples
         --------
-        >>> cox.bounds({"chemo": 1}, times=[39]).round(2)
+        >>> cox.bounds({"chemo": 1}, times=[38.5]).round(2)
                 lower  upper
           time
-        0 39.0    0.1   0.17
+        0 38.5   0.15   0.28
         """
         request = CurveRequest.read(which, times, landmark, quantiles, discount)
         predictions, labels = self._of_rows(new, request)

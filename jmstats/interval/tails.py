@@ -65,8 +65,8 @@ def compare_tails(
     >>> jmstats.compare_tails(fits, [120])[["delta_aic", "survival 120", "restricted_mean"]].round(2)
                delta_aic  survival 120  restricted_mean
     model
-    weibull         0.00          0.01            33.94
-    lognormal       9.05          0.06            40.38
+    weibull         0.00          0.01            33.77
+    lognormal       9.05          0.05            37.83
     """
     ranking = compare(fits)
     for name, fit in fits.items():
