@@ -43,7 +43,7 @@ def shortcut_table(inference: Inference, fits: Mapping[str, ShortcutFit]) -> pd.
     se = inference.uncertainty.se
     columns = {"estimate": estimate, "se": se}
     for name, fit in fits.items():
-        other, other_se = np.transpose([fit.get(parameter, (np.nan, np.nan)) for parameter in inference.names])
+        other, other_se = np.reshape([fit.get(parameter, (np.nan, np.nan)) for parameter in inference.names], (-1, 2)).T
         with np.errstate(all="ignore"):
             columns |= {name: other, f"{name}_shift": (other - estimate) / se, f"{name}_se_ratio": other_se / se}
     return pd.DataFrame(columns, inference.names)

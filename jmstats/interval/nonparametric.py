@@ -24,7 +24,7 @@ from ..intake.table import FrameLike, as_frame
 from ..numerics.step_fit import StepCovariates, StepFit
 from ..numerics.step_model import StepBaseline
 from ..numerics.uncertainty import Uncertainty
-from .data.curve_groups import CurveRows, curve_groups
+from .data.curve_groups import CurveRows, curve_groups, within_strata
 from .data.sample import read_table, select_sample
 from .diagnostics import plots
 from .diagnostics.log_rank import log_rank
@@ -156,7 +156,8 @@ class TurnbullResults:
         1     36.0      -5.0  2.3      -9.5      -0.4
         """
         request = CurveRequest.read(which, times, landmark, quantiles, discount)
-        return self._predictions(request).prediction(self._uncertainty, request.long_index(self._labels))
+        at_risk = self._require_rows().at_risk(request.landmark, request.points).ravel()
+        return self._predictions(request).prediction(self._uncertainty, request.long_index(self._labels), at_risk)
 
     def bounds(
         self,
@@ -225,10 +226,7 @@ class TurnbullResults:
                 raise NotAvailableError("A pickled estimate has no columns to take strata from. Call turnbull() again.")
             subjects, frame = self._source
             stratum = subjects.code(strata, [frame], "strata").codes[rows.subject]
-            if isinstance(strata, str) and strata in labels.names and labels.nlevels > 1:
-                others = labels.droplevel(strata)
-                labels = others.unique()
-                group = labels.get_indexer(others)[group]
+            group, labels = within_strata(group, labels, stratum)
         return log_rank(rows, group, labels, stratum, variance)
 
     def plot_survival(self, *, landmark: float | None = None, ax: Axes | None = None) -> Figure:

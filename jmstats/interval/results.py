@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..base.covariance import Covariance
+from ..base.exceptions import NotAvailableError
 from ..base.inference import NaturalScale
 from ..base.report import Report
 from ..base.resampling import Seed
@@ -22,6 +23,7 @@ from ..numerics.arrays import Ints
 from .data.sample import IntervalSample
 from .diagnostics import plots
 from .diagnostics.comparison import SurvivalComparison
+from .diagnostics.doubts import spline_fall
 from .diagnostics.goodness_of_fit import goodness_of_fit
 from .diagnostics.residuals import RESIDUALS, HazardIntervals
 from .diagnostics.shortcuts import imputed_samples
@@ -178,6 +180,8 @@ class IntervalResults(IntervalPredictions[ModelT]):
 
     def _goodness_of_fit(self, grouping: Grouping | None) -> Report:
         problem = self._problem
+        if spline_fall(problem.structure, problem.sample, self._fit.params) < np.inf:
+            raise NotAvailableError("The fitted spline falls, so it is no distribution to test. Use fewer knots.")
         return goodness_of_fit(
             structure=problem.structure,
             sample=problem.sample,

@@ -102,7 +102,7 @@ class SemiparametricResults(IntervalResults[ModelT]):
         >>> cox.bounds({"chemo": 1}, times=[38.5]).round(2)
                 lower  upper
           time
-        0 38.5   0.15   0.28
+        0 38.5   0.15   0.26
         """
         request = CurveRequest.read(which, times, landmark, quantiles, discount)
         predictions, labels = self._of_rows(new, request)

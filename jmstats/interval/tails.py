@@ -90,8 +90,12 @@ def compare_tails(
     tables = {}
     for name, criteria in ranking.iterrows():
         fit = fits[name]
-        survival = standardized(fit, "survival", at, 0.0).predicted.to_numpy().reshape(-1, len(at))
-        mean = standardized(fit, "restricted_mean", [end], discount).summary_frame(alpha)
+        try:
+            survival = standardized(fit, "survival", at, 0.0).predicted.to_numpy().reshape(-1, len(at))
+            mean = standardized(fit, "restricted_mean", [end], discount).summary_frame(alpha)
+        except ValueError as error:
+            error.add_note(f"This is of the fit {name!r}.")
+            raise
         columns = {
             **criteria[["aic", "delta_aic"]].astype(float),
             **{f"survival {time:g}": of_time for time, of_time in zip(at, survival.T)},

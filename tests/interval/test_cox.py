@@ -103,7 +103,7 @@ def test_with_no_covariates_the_fit_is_turnbulls(effect, exact):
     assert_allclose(fit.intervals, curve.intervals, atol=1e-7)
     expected = curve.get_prediction([2, 4]).summary_frame()
     assert_allclose(fit.standardize(times=[2, 4]).summary_frame(), expected, 1e-5 if effect == "ph" else 0.01)
-    assert "Parameters" in str(fit.summary()) and fit.wald_test_terms().table.empty
+    assert "Parameters" in str(fit.summary()) and fit.wald_test_terms().table.empty and fit.shortcuts().empty
 
 
 @every_effect

@@ -187,6 +187,20 @@ def test_a_curve_at_one_or_zero_keeps_an_interval():
     ].tolist() == [0, np.inf]
 
 
+def test_a_group_with_no_events_is_bounded_by_its_size():
+    data = pd.DataFrame(
+        {"t": np.r_[np.linspace(1, 2, 50), [5] * 350], "d": np.arange(400) < 50, "g": np.arange(400) // 200}
+    )
+    curves = turnbull("Surv(t, d) ~ g", data)
+    found = curves.get_prediction([3])
+    with_one_event = turnbull("Surv(t, d) ~ 1", {"t": [2] + [5] * 199, "d": [1] + [0] * 199}).get_prediction([3])
+    assert_allclose(found.conf_int().iloc[1], [with_one_event.conf_int().iloc[0, 0], 1], 1e-3)
+    assert_allclose(found.contrast(0).conf_int(), [[0.185, 0.31]], atol=0.005)
+    means = curves.get_prediction([3], which="restricted_mean")
+    assert means.conf_int().iloc[1].isna().all() and means.contrast(0).se.item() == means.se.iloc[0]
+    assert curves.get_prediction(which="quantile").summary_frame().iloc[1].isna().all()
+
+
 def test_means_of_a_small_curve_by_hand():
     curve = turnbull(PLAIN, {"left": [0, 1, 4, 6], "right": [3, 2, 4, np.nan]})
     assert_allclose(curve.predict([1.5, 5, 7], which="restricted_mean"), [[1.4375, 3.0, np.nan]])
@@ -242,7 +256,7 @@ def test_the_log_rank_variance_is_that_over_permutations_within_strata():
     assert_allclose(table["z"], observed / permuted.std(axis=0), 0.02)
     statistic = observed[:2] @ np.linalg.solve(np.cov(permuted.T)[:2, :2], observed[:2])
     assert report.tests.loc["log-rank", ["statistic", "df"]].tolist() == [pytest.approx(statistic, 0.03), 2]
-    assert_allclose(turnbull("Interval(left, right) ~ site + arm", data).test("arm").tests, report.tests)
+    assert_allclose(turnbull("Interval(left, right) ~ site + C(arm)", data).test("arm").tests, report.tests)
 
 
 def test_the_log_rank_test_with_weights_entry_and_spells():

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special
 
 import jmstats
-from jmstats import DataError, EstimationWarning, IntervalRegression, LifeTable
+from jmstats import DataError, EstimationWarning, IntervalRegression, LifeTable, NotAvailableError
 from tests.cohorts.interval import cohort, weibull
 from tests.interval.oracle import (
     COMBINATIONS,
@@ -260,7 +260,8 @@ def test_the_unit_of_time_changes_nothing(options):
         years.get_prediction(DATA.head(2), times=[4]).summary_frame(),
         1e-4,
     )
-    assert_allclose(days.gof().tests, years.gof().tests, 1e-3)
+    if "spline falls" not in " ".join(years.summary().notes):
+        assert_allclose(days.gof().tests, years.gof().tests, 1e-3)
     assert "depends on the unit of time" not in " ".join(years.summary().notes)
 
 
@@ -293,6 +294,10 @@ def test_the_clock_can_be_age_itself():
     assert_allclose(fits[0].predict({"x": 0, "sex": "f", "age": 62}, times=[18]), on_age)
     with pytest.raises(DataError, match="age is below the life table's 40"):
         fits[1].predict({"x": 0, "sex": "f"}, times=[80])
+    with pytest.raises(DataError, match="equals the entry times"):
+        IntervalRegression.from_formula(
+            "Surv(start, exit, status) ~ x", data.eval("start = age"), background=LifeTable(table)
+        )
 
 
 @pytest.mark.parametrize(
@@ -343,6 +348,11 @@ def test_a_cured_share_that_the_follow_up_does_not_determine_is_named():
     with pytest.warns(EstimationWarning, match="follow-up does not determine the cured share"):
         fit = build(short, cure_formula="~ arm").fit()
     assert "does not determine the cured share" in " ".join(pickle.loads(pickle.dumps(fit)).summary().notes)
+    immature = pd.concat(
+        [short.query("arm == 1"), cohort(1000, 3, event=some_cured, exact=1, visits=12).query("arm == 0")]
+    )
+    with pytest.warns(EstimationWarning, match="of one group cured"):
+        build(immature, cure_formula="~ arm").fit()
     women = jmstats.datasets.load_cosmesis()
     with pytest.warns(EstimationWarning, match="does not determine a cured share above 0"):
         fit = IntervalRegression.from_formula("Interval(lower, upper) ~ chemo", women, cure_formula="~ 1").fit()
@@ -365,7 +375,18 @@ def test_a_spline_that_falls_is_reported():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"t": np.r_[rng.uniform(1, 1.5, 40), rng.uniform(20, 30, 40)], "d": 1})
     with pytest.warns(EstimationWarning, match="spline falls after time"):
-        IntervalRegression.from_formula("Surv(t, d) ~ 1", data, baseline="royston_parmar", knots=2).fit()
+        fit = IntervalRegression.from_formula("Surv(t, d) ~ 1", data, baseline="royston_parmar", knots=2).fit()
+    with pytest.raises(NotAvailableError, match="spline falls"):
+        fit.gof()
+
+
+def test_a_spline_that_falls_from_time_zero_begins_at_a_constant_rate_instead():
+    model, definition = model_and_definition(DATA, "royston_parmar", "ph", False, False, False)
+    definition.params |= {"baseline.gamma1": -0.2, "baseline.gamma2": -0.1, "baseline.gamma3": 0.0}
+    results, row, first = model.fit().at(definition.params), {"x": 0, "arm": 0}, definition.span[0]
+    at_first = -np.log(definition.both(first, row)[0])
+    assert_allclose(results.predict(row, "cumulative_hazard", times=[first / 10, first]), [[at_first / 10, at_first]])
+    assert_allclose(results.predict(row, "hazard", times=[first / 10]), at_first / first)
 
 
 def test_a_covariate_on_the_shape_has_no_hazard_ratio():

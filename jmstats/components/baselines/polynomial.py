@@ -113,7 +113,7 @@ class PiecewisePolynomial(LogLinearBaseline):
             j, k = np.tril_indices(len(shape))
             of_last = (last_basis * last[..., None]).swapaxes(1, 2) @ last_basis
             hessian = (whole_basis[:, j] * whole_basis[:, k]).T @ whole + of_last[:, j, k].T
-            return [(shape[a], shape[b], row) for a, b, row in zip(j, k, hessian)]
+            return [(shape[a], shape[b], row) for a, b, row in zip(j.tolist(), k.tolist(), hessian)]
 
         gradient = whole_basis.T @ whole + np.einsum("rnf,rn->fr", last_basis, last)
         return Jet.of(whole.sum(axis=0) + last.sum(axis=1), list(zip(shape, gradient)), second_derivatives)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ...intake.errors import DataError
-from ...numerics.arrays import Floats, as_counts, weighted_quantile
+from ...numerics.arrays import Floats, Mask, as_counts, weighted_quantile
 from ...numerics.jets import Jet
 from .baseline import Baseline, ShapeParameters
 from .combination import combination, values_of
@@ -125,16 +125,16 @@ class RoystonParmar(Baseline):
 
     def cumulative_hazard(self, x: Jet, shape: ShapeParameters) -> Jet:
         """Return ``exp(s)`` or, on the scale of the odds, ``log(1 + exp(s))``."""
-        spline = combination(self._basis(self._held(x.value, shape)), shape)
+        spline, _, _ = self._spline(x.value, shape)
         return spline.log_add_exp(0.0) if self.on_odds else spline.exp()
 
     def log_hazard(self, x: Jet, shape: ShapeParameters) -> Jet:
         """Return ``log(s' exp(s) / t)``, less H on the scale of the odds. Unless signed, it is NaN where s falls."""
-        held = self._held(x.value, shape)
-        spline, slope = combination(self._basis(held), shape), combination(self._slopes(held), shape)
+        spline, held, is_early = self._spline(x.value, shape)
+        slope = combination(self._slopes(held), shape)
         if self.is_levelled:
             is_rising = (held == x.value) & (slope.value > 0)
-            slope = slope * is_rising + 1e-300
+            slope = slope * is_rising + np.where(is_early, 1, 1e-300)
         elif self.is_signed:
             slope = slope * np.sign(slope.value)
         log_hazard = slope.log() + spline - x
@@ -142,7 +142,18 @@ class RoystonParmar(Baseline):
 
     def first_fall(self, shape: ShapeParameters) -> Floats:
         """Return the time at which s first begins to fall, or infinity: one value, or one for each row."""
-        return np.exp(np.nan_to_num(self._peaks(values_of(shape)), nan=np.inf, posinf=np.inf).min(axis=0))
+        peaks = self._peaks(values_of(shape))
+        return np.where(np.isnan(peaks[0]), np.exp(np.fmin.reduce(peaks, initial=np.inf)), 0)
+
+    def _spline(self, x: Floats, shape: ShapeParameters) -> tuple[Jet, Floats, Mask | bool]:
+        """Return s, the log times at which it was read, and which of those are later than x.
+
+        Where s falls from time 0, a levelled one rises to the first knot with a slope of 1 instead.
+        """
+        if not self.is_levelled:
+            return combination(self._basis(x), shape), x, False
+        held = self._held(x, shape)
+        return combination(self._basis(held), shape) + np.minimum(x - held, 0), held, held > x
 
     @cached_property
     def _orthonormal(self) -> tuple[Floats, Floats]:
@@ -193,9 +204,7 @@ class RoystonParmar(Baseline):
         return np.vstack([np.where(c[0] < 0, log_knots[0], np.nan), inside])
 
     def _held(self, x: Floats, shape: ShapeParameters) -> Floats:
-        """Return the log times or, if the spline is levelled, those up to them at which it is highest."""
-        if not self.is_levelled:
-            return x
+        """Return the log times, up to each x, at which the spline is highest."""
         coefficients = values_of(shape).reshape(len(shape), -1)
         peaks = self._peaks(coefficients)
         held = np.fmax(x, peaks[0])

@@ -5,10 +5,9 @@ import numpy as np
 from ...base.fit import Fit
 from ...numerics.arrays import Floats
 from ..data.sample import IntervalSample
-from ..prediction.curves import EventCurves, FittedRows
+from ..prediction.curves import FittedRows
 from ..structure.fitted_baseline import STEPS, FittedBaseline
 from ..structure.parameters import IntervalStructure
-from ..structure.rows import RowSelection
 
 # The key, among a fit's details, of these doubts.
 DOUBTS = "doubts"
@@ -56,37 +55,38 @@ def _of_small_strata(structure: IntervalStructure, sample: IntervalSample, fit: 
 
 def _of_tail(structure: IntervalStructure, sample: IntervalSample, params: Floats) -> list[str]:
     """Say if a spline's survival would rise, or if the follow-up does not determine a cured share."""
-    if structure.cure is None and structure.baseline.levelled() is structure.baseline:
-        return []
-    fitted = FittedRows.of(structure, params, sample.table)
     cautions = []
-    first_fall = min(fitted.map(lambda curves, _: curves.first_fall()))
+    first_fall = spline_fall(structure, sample, params)
     if first_fall < np.inf:
         kind = "" if structure.population is None else "net "
         cautions.append(
-            f"The fitted spline falls after time {first_fall:.4g}, so that {kind}survival would rise. Predictions hold "
-            "it level wherever it does. Use fewer knots or terms in shape_formula or, for a plateau, cure_formula."
+            f"The fitted spline falls after time {first_fall:.4g}, so that {kind}survival would rise. The "
+            "log-likelihood and the AIC are of that curve, while predictions are kept from rising, and so differ from "
+            "it. Use fewer knots or terms in shape_formula or, for a plateau, cure_formula."
         )
     if structure.cure is not None:
-        cautions += _undetermined_cure(fitted, sample)
+        cautions += _undetermined_cure(FittedRows.of(structure, params, sample.table), sample)
     return cautions
+
+
+def spline_fall(structure: IntervalStructure, sample: IntervalSample, params: Floats) -> float:
+    """Return the first time at which any row's cumulative hazard falls, or infinity."""
+    if structure.baseline.levelled() is structure.baseline:
+        return np.inf
+    return min(FittedRows.of(structure, params, sample.table).map(lambda curves, _: curves.first_fall()))
 
 
 def _undetermined_cure(fitted: FittedRows, sample: IntervalSample) -> list[str]:
     """Find the share who are uncured and still free of the event at the end of follow-up: ``(1 - c) S_u(end)``."""
-    outcomes = sample.outcomes
-    end = np.sort(outcomes.left)[-min(_FEWEST_LEFT, len(outcomes.left))]
-
-    def shares(curves: EventCurves, where: RowSelection) -> Floats:
-        cured = curves.cured_share.value
-        return np.c_[cured, (1 - cured) * np.exp(-curves.uncured.common_cumulative_hazard(end))]
-
-    by_subject = fitted.take(sample.last_rows).by_row(shares)
-    distinct, group = np.unique(by_subject[:, 0].round(12), return_inverse=True)
+    subjects, weights, last_free = fitted.take(sample.last_rows), sample.subject_weights, sample.outcomes.left
+    cured = subjects.by_row(lambda curves, _: curves.cured_share.value)
+    distinct, group = np.unique(cured.round(12), return_inverse=True)
     if len(distinct) > _MOST_GROUPS:
         group = np.zeros(len(group), int)
-    weights = sample.subject_weights
-    cured, in_doubt = (np.bincount(group, weights * share) / np.bincount(group, weights) for share in by_subject.T)
+    ends = np.array([np.sort(last_free[group == number])[-_FEWEST_LEFT:][0] for number in range(group.max() + 1)])
+    at_end = subjects.by_row(lambda curves, where: curves.uncured.cumulative_hazard(ends[group[where]]).value)
+    shares = cured, (1 - cured) * np.exp(-at_end)
+    cured, in_doubt = (np.bincount(group, weights * share) / np.bincount(group, weights) for share in shares)
     worst = int(in_doubt.argmax())
     # A share that has run to 0 is named as a parameter with no estimate.
     if in_doubt[worst] <= _MOST_IN_DOUBT or cured.max() < 1e-6:
@@ -94,6 +94,6 @@ def _undetermined_cure(fitted: FittedRows, sample: IntervalSample) -> list[str]:
     whom = "the subjects" if len(cured) == 1 else "one group"
     return [
         f"The follow-up does not determine the cured share. The fit has {cured[worst]:.0%} of {whom} cured, and a "
-        f"further {in_doubt[worst]:.0%} uncured but still free of the event at time {end:.4g}, where follow-up ends. "
-        "Only the baseline's shape tells those apart. See how far other baselines disagree, with compare_tails()."
+        f"further {in_doubt[worst]:.0%} uncured but still free of the event at time {ends[worst]:.4g}, where their "
+        "follow-up ends. Only the model's form tells those apart. See how far others disagree, with compare_tails()."
     ]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...components.life_tables import PopulationRates
 from ...components.predictors import WhitenedDesign
 from ...intake.design import refuse_collinear
 from ...intake.errors import DataError, few
@@ -43,8 +44,22 @@ def refuse_without_likelihood(structure: IntervalStructure, sample: IntervalSamp
     if (population := structure.population) is not None:
         for column in set(population.columns) & set(population.record["edges"]) if sample.has_spells else ():
             table.constant(column, "The life table needs its value at time 0, in every row.")
+        _refuse_age_at_entry(population, sample)
         population.refuse_beyond(table, events.end)
         population.refuse_lacking(table, events.entry, events.end)
+
+
+def _refuse_age_at_entry(population: PopulationRates, sample: IntervalSample) -> None:
+    """Refuse ages at time 0 that are the entry times. The clock is then age, and each would be counted twice."""
+    unit = population.record["time_unit"]
+    (_, at_zero), *_ = population.edges(sample.table)
+    age, entry = at_zero[sample.first_rows] * unit, sample.outcomes.entry * unit
+    # An age may be in completed years, so only entry at several years is known for one.
+    if entry.mean() > 5 and (np.abs(age - entry) <= 1).all():
+        raise DataError(
+            f"{next(iter(population.record['edges']))!r} is the life table's age at time 0, and yet equals the entry "
+            "times. If the clock is age, give LifeTable the outcome's column of entry as age=."
+        )
 
 
 def check_estimable(structure: IntervalStructure, sample: IntervalSample, whitened: list[WhitenedDesign]) -> None:

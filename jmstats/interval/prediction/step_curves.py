@@ -162,7 +162,7 @@ class StepCurve:
             steps = {
                 Placement.EARLY: begun,
                 Placement.LATE: finished,
-                Placement.EARLY_AND_PAST_FIRST: np.maximum(begun, is_later),
+                Placement.EARLY_AND_PAST_FIRST: np.maximum(begun, is_later & (len(self.left) > 1)),
                 Placement.LATE_AND_BEFORE_LAST: np.minimum(finished, len(self.left) - 1),
             }
             return StepSums.single(steps[placement])

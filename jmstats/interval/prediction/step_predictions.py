@@ -8,7 +8,7 @@ import pandas as pd
 from ...base.estimates import Limits, Prediction, labelled_prediction
 from ...base.exceptions import NotAvailableError
 from ...base.spread import Contrast, DeltaSpread, critical_value
-from ...numerics.arrays import Floats
+from ...numerics.arrays import Floats, Ints
 from ...numerics.uncertainty import Uncertainty
 from .quantities import CurveRequest
 from .step_curves import Placement
@@ -53,6 +53,16 @@ class SurvivalLimits:
             power = np.exp(critical_value(alpha, df) * log_se * [[1], [-1]])
             ends = _from_survival(self.which, np.where(np.isnan(power), np.nan, self.survival**power))
         return ends if self.which == "survival" else ends[::-1]
+
+    def after_one_event(self, where: Ints, at_risk: Floats | float) -> "SurvivalLimits":
+        """Give some least values of 1 the limits that they would have after one event among so many at risk."""
+        survival, own = self.survival.copy(), np.zeros((self.survival.size, min(len(where), 1)))
+        hazard = 1 / np.maximum(at_risk, 1e-3)
+        survival[0, where] = np.exp(-hazard)
+        own[where] = np.reshape(np.exp(-hazard) * hazard, (-1, 1))[:, : own.shape[1]]
+        return SurvivalLimits(
+            self.which, survival, replace(self.uncertainty, root=np.hstack([self.uncertainty.root, own]))
+        )
 
     def contrasted(self, contrast: Contrast) -> "ContrastLimits":
         """Set the least of each row against the most of its reference, and the reverse."""
@@ -140,19 +150,26 @@ class StepPredictions:
         least, most = self.bounds()
         return np.where(np.isclose(least, most, rtol=1e-12, atol=0), least, np.nan)
 
-    def prediction(self, uncertainty: StepUncertainty, index: pd.Index) -> Prediction:
-        """Return the estimates with their standard errors and limits."""
+    def prediction(self, uncertainty: StepUncertainty, index: pd.Index, at_risk: Floats | None = None) -> Prediction:
+        """Return the estimates with their standard errors and limits.
+
+        `at_risk` is the number of subjects on whom each value of survival rests, which bounds a curve with no events.
+        """
         values = self.estimates()
         limits: Limits | None = None
         with np.errstate(all="ignore"):
             if self.request.which in _OF_SURVIVAL:
-                of_values, limits = self._of_survival(uncertainty)
+                of_values, limits = self._of_survival(uncertainty, at_risk)
             elif self.request.which == "quantile":
                 of_values, limits = self._of_quantiles(uncertainty)
             else:
                 of_values = uncertainty.of(self.curves.linearised(self.request, Placement.EVEN), is_pointwise=False)
             values = np.where(of_values.undetermined, np.nan, values)
-            return replace(self.labelled(values, of_values, index), limits=limits)
+            prediction = self.labelled(values, of_values, index)
+        if limits is not None:
+            return replace(prediction, limits=limits)
+        # A mean over a time in which there were no events is not thereby known exactly.
+        return replace(prediction, se=prediction.se.mask((prediction.se == 0) & (values > self.request.landmark)))
 
     def labelled(self, values: Floats, uncertainty: Uncertainty, index: pd.Index) -> Prediction:
         """Label values that have an uncertainty."""
@@ -161,21 +178,24 @@ class StepPredictions:
         table = values.reshape(-1, len(request.points))
         return labelled_prediction(table, se, index, request.link, uncertainty.df, request.bounds, spread=spread)
 
-    def _of_survival(self, uncertainty: StepUncertainty) -> tuple[Uncertainty, Limits]:
+    def _of_survival(self, uncertainty: StepUncertainty, at_risk: Floats | None) -> tuple[Uncertainty, Limits]:
         placements = Placement.LATE, Placement.EARLY_AND_PAST_FIRST, Placement.LATE_AND_BEFORE_LAST
         stacked = Linearised.stacked([self.curves.linearised(self.request, placement) for placement in placements])
         of_all = uncertainty.of(stacked, is_pointwise=True)
         survival = stacked.values.reshape(3, -1).clip(0, 1)
         which, count = self.request.which, survival.shape[1]
         of_values = of_all.mapped(lambda columns: _slope_by_survival(which, survival[0]) * columns[:count])
-        return of_values, SurvivalLimits(which, survival[1:], of_all.mapped(lambda columns: columns[count:]))
+        limits = SurvivalLimits(which, survival[1:], of_all.mapped(lambda columns: columns[count:]))
+        is_later = np.resize(self.request.points > self.request.landmark, count)
+        has_no_event = np.flatnonzero(is_later & (survival[1] == 1) & (limits.uncertainty.se[:count] == 0))
+        return of_values, limits.after_one_event(has_no_event, np.nan if at_risk is None else at_risk[has_no_event])
 
     def _of_quantiles(self, uncertainty: StepUncertainty) -> tuple[Uncertainty, Limits]:
         """Give each quantile the correlations of survival there, and the error that its 95% interval implies."""
         survival = self.curves.survival_at_quantiles(self.request)
         of_survival = uncertainty.of(survival, is_pointwise=True)
-        # A curve with a single step has no survival between 1 and 0, and so no bound on its quantiles.
-        log_se = np.where(of_survival.se == 0, np.inf, _log_se(survival.values, of_survival.se))
+        # A curve with a single step has no survival between 1 and 0, and so no limits for its quantiles.
+        log_se = np.where(of_survival.se == 0, np.nan, _log_se(survival.values, of_survival.se))
         limits = QuantileLimits(self.curves.quantile_curves(self.request, Placement.EVEN), log_se)
         lower, upper = limits.ends(0.05, np.inf)
         se = np.where(upper < np.inf, (upper - lower) / (2 * critical_value(0.05)), np.nan)
