@@ -28,12 +28,14 @@ if TYPE_CHECKING:
 class LogRatios:
     """The `positions` of the covariate effects, and the `kind` of ratio that each is the log of.
 
-    `markers` names, by position, the marker whose level an association multiplies.
+    `markers` names, by position, the marker whose level an association multiplies. `varying` names the covariates that
+    are left out because their effects change with time.
     """
 
     positions: Ints
     kind: str = "hazard ratio"
     markers: Mapping[int, str] = field(default_factory=dict)
+    varying: Sequence[str] = ()
 
 
 class RatioResults(DerivedResults[ModelT, ProblemT]):
@@ -72,6 +74,11 @@ class RatioResults(DerivedResults[ModelT, ProblemT]):
         """
         if not (kind := self._log_ratios().kind).endswith("hazard ratio"):
             raise NotAvailableError(f"The effects of this model are {kind}s. See summary().frames.")
+        if (varying := self._log_ratios().varying) and len(self._log_ratios().positions) == 0:
+            raise NotAvailableError(
+                f"The effect of {few(varying)} changes with time, so it has no one hazard ratio. Use "
+                "get_prediction(new, 'hazard', times=).contrast(reference, 'ratio')."
+            )
         units = self._ratio_units(per)
         table = self._ratio_table(alpha, units)
         if out_of_range := self._out_of_range(table):

@@ -209,7 +209,9 @@ class IntervalResults(IntervalPredictions[ModelT]):
 
     def _log_ratios(self) -> LogRatios:
         structure = self._problem.structure
-        return LogRatios(structure.constant_effects, ratio_kind(structure))
+        constant = structure.constant_effects
+        varying = [structure.layout.names[j] for j in np.setdiff1d(structure.effects, constant)]
+        return LogRatios(constant, ratio_kind(structure), varying=varying)
 
     def _shortcut_fits(self) -> dict[str, ShortcutFit]:
         def build(sample: IntervalSample) -> tuple[IntervalProblem, Covariance]:

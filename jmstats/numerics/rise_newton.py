@@ -89,6 +89,7 @@ class RiseLikelihood:
             for _ in range(_MAX_ITERATIONS):
                 # A step of EM always gains, and mends rises that are wrong by a large factor, where Newton is slow.
                 gain, loss = self._gain_and_loss(rise, self._slopes(arguments))
+                gain, loss = gain + self._exposed, loss + self._exposed
                 rise = np.where((rise > 0) & (loss > 0), rise * gain / loss, rise)
                 arguments = self._arguments(rise)
                 slopes = self._slopes(arguments)
@@ -138,24 +139,22 @@ class RiseLikelihood:
         return [term.function.slope(u) for term, u in zip(self.terms, arguments)]
 
     def _gain_and_loss(self, rise: Floats, slopes: list[Floats]) -> tuple[Floats, Floats]:
-        """Return two positive parts, whose difference is the gradient and whose ratio is EM's factor."""
+        """Return two positive parts, whose difference is the gradient."""
         gain, loss = np.zeros((2, len(rise) + 1))
         for (function, ranges, risk), slope in zip(self.terms, slopes):
             if function.is_gain:
-                gain += ranges.to_levels(ranges.weights * risk * (slope + function.exposure))
+                gain += ranges.to_levels(ranges.weights * risk * slope)
             else:
                 loss -= ranges.to_levels(ranges.weights * risk * slope)
         from_jumps = np.where(self.jumps > 0, self.jumps / rise, 0)
         gain = np.maximum(self.columns.by_column(gain), 0) + from_jumps
-        return gain, self.columns.by_column(loss) + self._at_risk
+        return gain, self.columns.by_column(loss) + self.survivors
 
     @cached_property
-    def _at_risk(self) -> Floats:
-        """The survivors, and those whose interval covers each column."""
-        exposed = (term for term in self.terms if term.function.exposure)
-        return sum(
-            (np.maximum(ranges.scatter(ranges.weights * risk), 0) for _, ranges, risk in exposed), self.survivors
-        )
+    def _exposed(self) -> Floats | float:
+        """The weighted risk of the rows whose interval covers each column, which EM adds to the gain and the loss."""
+        exposed = (term for term in self.terms if term.function.is_time_at_risk)
+        return sum((np.maximum(ranges.scatter(ranges.weights * risk), 0) for _, ranges, risk in exposed), 0.0)
 
     def _information(self, rise: Floats, slopes: list[Floats], kept: Mask, convex_share: float) -> RangeMatrix:
         columns, new_level = self.columns.take(kept)

@@ -26,21 +26,25 @@ class TermFunction:
         Gives f''(u), from f'(u).
     is_gain : bool
         Whether the slope is positive.
-    exposure : float
-        What the EM algorithm adds both to the gain and to the loss: 1 if the range is time at risk.
+    is_time_at_risk : bool
+        Whether the range is an interval in which an event has the probability ``1 - exp(-u)``.
     """
 
     value: Callable[[Floats], Floats]
     slope: Callable[[Floats], Floats]
     curvature: Callable[[Floats], Floats]
     is_gain: bool
-    exposure: float = 0.0
+    is_time_at_risk: bool = False
 
 
 # Where u is a cumulative hazard: the logs of the probabilities of no event, and of one.
 SURVIVAL = TermFunction(np.negative, lambda u: np.full(len(u), -1.0), np.zeros_like, is_gain=False)
 EVENT = TermFunction(
-    lambda u: np.log(-np.expm1(-u)), lambda u: 1 / np.expm1(u), lambda f1: -f1 * (1 + f1), is_gain=True, exposure=1.0
+    lambda u: np.log(-np.expm1(-u)),
+    lambda u: 1 / np.expm1(u),
+    lambda f1: -f1 * (1 + f1),
+    is_gain=True,
+    is_time_at_risk=True,
 )
 # The log of a jump in the hazard, or in the odds.
 JUMP = TermFunction(np.log, np.reciprocal, lambda f1: -(f1**2), is_gain=True)

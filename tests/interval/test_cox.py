@@ -165,6 +165,15 @@ def test_a_group_without_events_is_named_and_spares_the_rest(effect, exact):
     assert found[0] == pytest.approx(others.predict({"x": 0, "arm": 0}, "restricted_mean", times=[4]).iloc[0, 0], 1e-4)
 
 
+@every_effect
+@pytest.mark.parametrize("n", [200, 5000])
+def test_a_group_whose_events_all_precede_their_first_visit_is_named(effect, n):
+    data = cohort(n, 1).assign(early=lambda d: ((d["left"] == 0) & (d["id"] % 2 == 0)).astype(int))
+    with pytest.warns(EstimationWarning, match="do not determine 'early'"):
+        fit = cox(data, FORMULA + " + early", effect=effect).fit()
+    assert fit.bse.isna().tolist() == [False, False, True]
+
+
 def test_what_rests_on_one_cluster_has_no_cluster_error():
     data = DATA.assign(clinic=DATA["id"] % 12, first=(DATA["id"] % 12 == 0).astype(int))
     with pytest.warns(EstimationWarning, match="no cluster standard error for 'first'"):

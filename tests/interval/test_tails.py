@@ -392,6 +392,8 @@ def test_a_spline_that_falls_from_time_zero_begins_at_a_constant_rate_instead():
 def test_a_covariate_on_the_shape_has_no_hazard_ratio():
     fit = build(DATA, shape_formula="~ arm").fit()
     assert list(fit.hazard_ratios().index) == ["x"]
+    with pytest.raises(NotAvailableError, match="no one hazard ratio"):
+        build(DATA, shape_formula="~ arm + x").fit().hazard_ratios()
     assert list(fit.summary().frames["Covariates whose effects change with time"].index) == [
         "arm",
         "baseline.log_shape.arm",
