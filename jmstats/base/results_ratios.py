@@ -72,11 +72,12 @@ class RatioResults(DerivedResults[ModelT, ProblemT]):
                estimate    se  ci_lower  ci_upper
         chemo      2.59  0.72      1.49      4.48
         """
-        if not (kind := self._log_ratios().kind).endswith("hazard ratio"):
-            raise NotAvailableError(f"The effects of this model are {kind}s. See summary().frames.")
-        if (varying := self._log_ratios().varying) and len(self._log_ratios().positions) == 0:
+        ratios = self._log_ratios()
+        if not ratios.kind.endswith("hazard ratio"):
+            raise NotAvailableError(f"The effects of this model are {ratios.kind}s. See summary().frames.")
+        if ratios.varying and len(ratios.positions) == 0:
             raise NotAvailableError(
-                f"The effect of {few(varying)} changes with time, so it has no one hazard ratio. Use "
+                f"The effect of {few(ratios.varying)} changes with time, so it has no one hazard ratio. Use "
                 "get_prediction(new, 'hazard', times=).contrast(reference, 'ratio')."
             )
         units = self._ratio_units(per)

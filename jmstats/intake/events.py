@@ -41,6 +41,11 @@ class Events:
         return self.left == self.right
 
     @property
+    def are_all_exact(self) -> bool:
+        """Whether every event is at a known time."""
+        return bool((self.exact == self.observed).all())
+
+    @property
     def end(self) -> Floats:
         """The right end of each event's interval, or the censoring time."""
         return np.where(self.observed, self.right, self.left)

@@ -156,7 +156,7 @@ class TurnbullResults:
         1     36.0      -5.0  2.3      -9.5      -0.4
         """
         request = CurveRequest.read(which, times, landmark, quantiles, discount)
-        at_risk = self._require_rows().at_risk(request.landmark, request.points).ravel()
+        at_risk = self._require_rows().at_risk
         return self._predictions(request).prediction(self._uncertainty, request.long_index(self._labels), at_risk)
 
     def bounds(

@@ -192,14 +192,12 @@ class SemiparametricResults(IntervalResults[ModelT]):
         centred = self._steps.origin.centred(rows.main)
         predictor = centred.linear(self._fit.params)
         refuse_overflow(np.abs(predictor) > _LARGEST_PREDICTOR)
-        stratum = np.zeros(len(rows), int) if rows.stratum is None else rows.stratum
-        return RowCurves(self._steps.baseline, self._structure.form.effect, stratum, predictor, centred.design)
+        effect = self._structure.form.effect
+        return RowCurves(self._steps.baseline, effect, rows.stratum_numbers, predictor, centred.design)
 
     def _of_rows(self, new: FrameLike | None, request: CurveRequest) -> tuple[StepPredictions, pd.Index]:
         if new is None:
-            sample = self._problem.sample
-            at_risk = sample.subjects_at_risk(request.landmark)
-            table, labels = sample.table.take(sample.rows_in_force(request.landmark)[at_risk]), sample.ids[at_risk]
+            table, labels = self._problem.sample.at_landmark(request.landmark)
         else:
             table, labels = new_rows(self._structure, request, new)
         return StepPredictions(self._curves(table), request), labels

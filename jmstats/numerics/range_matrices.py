@@ -33,10 +33,8 @@ class RangeMatrix:
     def of(cls, ranges: WeightedRanges, diagonal: Floats) -> "RangeMatrix":
         """Merge equal rows, drop the empty ones, and move those of one column to the diagonal."""
         ranges = ranges.merged()
-        ranges = ranges.take(ranges.stop > ranges.start)
-        is_single = ranges.stop - ranges.first_column == 1
-        singles = np.bincount(ranges.stop[is_single] - 1, ranges.weights[is_single], len(diagonal))
-        return cls(ranges.take(~is_single), diagonal + singles)
+        singles, links = ranges.take(ranges.stop > ranges.start).split_singles()
+        return cls(links, diagonal + singles)
 
     def on_columns(self, kept: Mask) -> "RangeMatrix":
         """Select columns, and the same rows."""
@@ -62,10 +60,7 @@ class RangeMatrix:
         """Return the diagonal of the matrix of the levels. An entry of D links a column's level to the one before."""
         links, size, diagonal = self.links, len(self.diagonal) + 1, self.diagonal + ridge
         degree = np.bincount(links.start, links.weights, size) + np.bincount(links.stop, links.weights, size)
-        return degree[1:] + diagonal + self._to_next(diagonal)
-
-    def _to_next(self, diagonal: Floats) -> Floats:
-        return np.roll(diagonal * ~self.links.columns.is_first, -1)
+        return degree[1:] + diagonal + links.columns.of_next(diagonal)
 
     def solve(self, target: Floats, reduction: float = 1e-14) -> Floats:
         """Solve the equations with a right side, (columns,), by preconditioned conjugate gradients.
@@ -138,5 +133,5 @@ class RangeMatrix:
         cell = distance[in_band] * size + links.start[in_band] - 1
         band = -np.bincount(cell, links.weights[in_band], (bandwidth + 1) * size).reshape(-1, size).astype(float)
         band[0] = self._by_level(self._ridge) * (1 + 1e-14)  # rounding must not cost it its dominance
-        band[1] -= self._to_next(self.diagonal + self._ridge)
+        band[1] -= links.columns.of_next(self.diagonal + self._ridge)
         return band

@@ -47,7 +47,11 @@ class StepColumns:
 
     def by_level(self, by_column: Floats) -> Floats:
         """Undo `by_column`, but for level 0."""
-        return by_column - np.append((by_column * ~self.is_first)[1:], 0)
+        return by_column - self.of_next(by_column)
+
+    def of_next(self, values: Floats) -> Floats:
+        """Give each column the value of the next in its stratum, or 0 if it is the last."""
+        return np.roll(values * ~self.is_first, -1)
 
     def level_within(self, count: Ints, stratum: Ints) -> Ints:
         """Return the level of a `stratum` after the first `count` columns: 0 if none of them is its own."""
@@ -115,6 +119,11 @@ class WeightedRanges:
     def take(self, rows: Mask | Ints) -> "WeightedRanges":
         """Select rows."""
         return WeightedRanges(self.start[rows], self.stop[rows], self.weights[rows], self.columns)
+
+    def split_singles(self) -> tuple[Floats, "WeightedRanges"]:
+        """Return the weight of the rows of one column, (columns,), and the other rows. None may be empty."""
+        is_single = self.stop - self.first_column == 1
+        return np.bincount(self.stop[is_single] - 1, self.weights[is_single], len(self.columns)), self.take(~is_single)
 
     def weighted(self, weights: Floats) -> "WeightedRanges":
         """Replace the weights."""

@@ -75,9 +75,8 @@ class RiseLikelihood:
                 survivors += np.maximum(ranges.scatter(ranges.weights * of_rows), 0)
                 continue
             if term.function is JUMP:
-                is_single = ranges.stop - ranges.first_column == 1
-                jumps += np.bincount(ranges.stop[is_single] - 1, ranges.weights[is_single], len(columns))
-                ranges = ranges.take(~is_single)
+                singles, ranges = ranges.split_singles()
+                jumps += singles
             if len(ranges):
                 terms.append(_Term(term.function, ranges.merged() if isinstance(of_rows, float) else ranges, of_rows))
         return cls(columns, jumps, survivors, terms)

@@ -2,7 +2,7 @@
 
 Let I be the information about the positive rises, and C minus the mixed derivatives by them and by some
 coefficients. Then the rises follow the coefficients along ``tangent = -I^-1 C``, and the profile's Hessian is the
-Schur complement ``H - C' tangent`` (Murphy and van der Vaart 2000).
+Schur complement ``H + C' I^-1 C`` (Murphy and van der Vaart 2000).
 """
 
 from dataclasses import dataclass
@@ -124,6 +124,10 @@ class StepFit:
         """Return the derivative of each row's log-likelihood along a change in the positive rises."""
         levels = self.columns.levels(direction)
         return self._by_row([term.slope * term.risk * term.ranges.between(levels) for term in self._terms])
+
+    def row_residuals(self) -> Floats:
+        """Return the derivative of each row's log-likelihood by its log relative risk, which scales its rises."""
+        return self.row_changes(self.rise[self.support])
 
     def row_scores(self, covariates: StepCovariates, tangent: Floats) -> Floats:
         """Return each row's efficient score, in which the rises follow their `tangent`: (rows, coefficients)."""

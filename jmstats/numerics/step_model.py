@@ -49,7 +49,7 @@ class StepBaseline:
         """Return where the steps of a stratum are."""
         return slice(*np.searchsorted(self.stratum, [number, number + 1]))
 
-    def steps(self, number: int, llf: float = np.nan, converged: bool = True) -> Steps:
+    def steps(self, number: int, llf: float, converged: bool) -> Steps:
         """Return the curve of a stratum."""
         where = self.of_stratum(number)
         return Steps(self.left[where], self.right[where], self.rise[where], llf, converged)

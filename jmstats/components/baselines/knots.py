@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...numerics.arrays import Floats, weighted_quantile
+from ...numerics.arrays import Floats, as_counts, weighted_quantile
 
 MAX_KNOTS = 50
 
@@ -25,6 +25,11 @@ def plain_knots(knots: int | ArrayLike | None) -> Knots | None:
     if times.ndim != 1 or not np.isfinite(times).all() or (np.diff(times) <= 0).any():
         raise ValueError(f"knots must be a count or a list of increasing times, not {knots!r}.")
     return times.tolist()
+
+
+def default_count(weights: Floats, events_per_knot: int, most: int) -> int:
+    """Return a knot for every so many events, of these `weights`, up to a limit."""
+    return min(int(as_counts(weights).sum().round(6) // events_per_knot), most)
 
 
 def _check_count(count: int) -> None:

@@ -7,11 +7,11 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.polynomial import legendre, polynomial
 
-from ...numerics.arrays import Floats, Ints, as_counts
+from ...numerics.arrays import Floats, Ints
 from ...numerics.jets import Jet, JetHessian
 from .baseline import LogLinearBaseline, ShapeParameters
 from .combination import are_shared, by_all_shared, combination, values_of
-from .knots import Knots, place_knots
+from .knots import Knots, default_count, place_knots
 
 # A hazard that is not constant between breaks is integrated over this many cells in each, on this many nodes.
 _CELLS = 32
@@ -22,7 +22,6 @@ _NODES_BY_ROW = 12
 
 class PiecewisePolynomial(LogLinearBaseline):
     """``log h(t) = basis(t) @ c``, where the basis is a polynomial between breaks, and constant after the last.
-
 
     A subclass gives `names` and `basis`, and declares the following.
 
@@ -46,7 +45,7 @@ class PiecewisePolynomial(LogLinearBaseline):
     def learn(cls, knots: Knots | None, event_times: Floats, weights: Floats, span: tuple[float, float]) -> Self:
         """Place the knots, by default at quantiles of the event times."""
         if knots is None:
-            knots = min(int(as_counts(weights).sum().round(6) // cls.events_per_knot), cls.most_default_knots)
+            knots = default_count(weights, cls.events_per_knot, cls.most_default_knots)
         return cls(place_knots(knots, event_times, weights, span), (float(span[0]), float(span[1])))
 
     def on_clock(self, time_unit: float, accelerated: bool) -> Self:

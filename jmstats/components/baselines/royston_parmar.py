@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from ...intake.errors import DataError
-from ...numerics.arrays import Floats, Mask, as_counts, weighted_quantile
+from ...numerics.arrays import Floats, Mask, weighted_quantile
 from ...numerics.jets import Jet
 from .baseline import Baseline, ShapeParameters
 from .combination import combination, values_of
-from .knots import Knots
+from .knots import Knots, default_count
 
 _EVENTS_PER_KNOT = 40
 _MOST_DEFAULT_KNOTS = 2
@@ -60,7 +60,7 @@ class RoystonParmar(Baseline):
             raise DataError("baseline='royston_parmar' needs events at two or more times, for its boundary knots.")
         first, last = float(times.min()), float(times.max())
         if knots is None:
-            knots = min(int(as_counts(weights).sum().round(6) // _EVENTS_PER_KNOT), _MOST_DEFAULT_KNOTS)
+            knots = default_count(weights, _EVENTS_PER_KNOT, _MOST_DEFAULT_KNOTS)
         if isinstance(knots, int):
             levels = np.linspace(0, 1, knots + 2)[1:-1]
             quantiles = np.exp(np.unique(weighted_quantile(np.log(times), weights, levels)))
@@ -160,6 +160,7 @@ class RoystonParmar(Baseline):
         """M and m, such that ``(functions - m) @ M`` is orthonormal at the knots."""
         at_knots = self._functions(np.log(self.breaks), 3).T
         means = at_knots.mean(axis=0)
+        # `whiten` would take the functions of close knots for collinear, and only rescale them.
         r = np.linalg.qr((at_knots - means) / np.sqrt(len(at_knots)), mode="r")
         return np.linalg.inv(r * np.sign(np.diag(r))[:, None]), means
 

@@ -13,7 +13,7 @@ from ...intake.expressions import Scope
 from ...intake.outcomes import Outcome, order_spells
 from ...intake.syntax import factor_codes
 from ...intake.table import Table
-from ...numerics.arrays import Floats, Ints, Mask, Timeline, run_starts
+from ...numerics.arrays import Floats, Ints, Timeline, run_starts
 from ..options import EventRowOptions
 
 
@@ -77,12 +77,12 @@ class IntervalSample:
             cause=events.cause[last],
         )
 
-    def subjects_at_risk(self, landmark: float) -> Mask:
-        """Tell which subjects a prediction from a landmark is for. From time 0 it is for all."""
+    def at_landmark(self, landmark: float) -> tuple[Table, pd.Index]:
+        """Return the rows in force at a landmark, and the ids, of the subjects at risk then. At time 0 all are."""
         at_risk = self.outcomes.at_risk(landmark) | (landmark == 0)
         if not at_risk.any():
             raise DataError(f"Nobody is at risk at the landmark {landmark:g}. Give covariates to predict from it.")
-        return at_risk
+        return self.table.take(self.rows_in_force(landmark)[at_risk]), self.ids[at_risk]
 
     def rows_in_force(self, landmark: float) -> Ints:
         """Return each subject's row that holds just after the landmark, or else its nearest one."""

@@ -38,8 +38,7 @@ def doubts(structure: IntervalStructure, sample: IntervalSample, fit: Fit) -> li
 
 def _of_small_strata(structure: IntervalStructure, sample: IntervalSample, fit: Fit) -> list[str]:
     """Say if the steps of many strata bias the coefficients. They cancel only in Cox's model of exact times."""
-    events = sample.events
-    if len(structure.strata) == 1 or (structure.form.effect == "ph" and (events.exact == events.observed).all()):
+    if len(structure.strata) == 1 or (structure.form.effect == "ph" and sample.events.are_all_exact):
         return []
     size = fit.nobs / len(structure.strata)
     relative_bias = _BIAS_FACTOR * size ** (-2 / 3)

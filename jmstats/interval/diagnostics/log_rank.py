@@ -32,7 +32,7 @@ def log_rank(rows: CurveRows, group: Ints, labels: pd.Index, stratum: Ints, vari
         raise ValueError("Subjects with delayed entry or sampling weights cannot be permuted. Use variance='sandwich'.")
 
     fit, count = StepFit.of(rows.model(stratum)), len(labels)
-    scores = fit.row_changes(fit.rise[fit.support])
+    scores = fit.row_residuals()
     excess = np.bincount(group, rows.weights * scores, count)
     if variance == "permutation":
         covariance = _permutation_covariance(scores, rows.weights, group, stratum)

@@ -5,16 +5,16 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from ...base.covariance import sum_by_cluster
-from ...base.report import Report, findings_on_tests
+from ...base.report import Report
 from ...base.subjects import Grouping
-from ...numerics.arrays import Floats, Ints, as_counts, sum_by
+from ...numerics.arrays import Floats, Ints, sum_by
 from ...numerics.groups import indicators, quantile_cuts
-from ...numerics.score_tests import NO_TEST, FitDesign, Scores
+from ...numerics.score_tests import FitDesign, Scores
 from ...numerics.step_fit import StepCovariates, StepFit, fit_steps
 from ..data.sample import IntervalSample
 from ..structure.parameters import IntervalStructure
 from .comparison import SurvivalComparison
-from .goodness_of_fit import LEAST_SHARE, counts_table, misfits, reading_notes, survival_tables
+from .fit_report import LEAST_SHARE, FitTests, counts_table, fit_report, survival_tables
 from .residuals import HazardIntervals, hazards_of_rows
 
 _TABLE_TIMES = 4
@@ -37,8 +37,9 @@ def step_goodness_of_fit(
     clusters = design.clusters
     comparison = SurvivalComparison.of(structure, sample, params, grouping)
     tests_groups = grouping is not None and grouping.can_be_compared(clusters)
-    contrasts = indicators(comparison.group, len(comparison.labels))[1 : None if tests_groups else 1]
-    columns = np.vstack([comparison.fitted.rows.main.design, contrasts])
+    columns = comparison.fitted.rows.main.design
+    if tests_groups:
+        columns = np.vstack([columns, indicators(comparison.group, len(comparison.labels))[1:]])
     events = sample.weights * sample.events.observed
     centred = columns - (columns @ events / events.sum())[:, None]
     scores = _scores(fit, StepCovariates(centred, _trend(fit, sample)), sample, clusters)
@@ -53,21 +54,12 @@ def step_goodness_of_fit(
         term: scores.test(fitted, n_columns + fitted[terms == term], LEAST_SHARE)
         for term in dict.fromkeys(terms.tolist())
     }
-    tests = {f"constant effect of {term}": test for term, test in drift_tests.items()}
-    group_test = NO_TEST
-    if tests_groups:
-        group_test = scores.test(fitted, np.r_[groups, n_columns + groups], LEAST_SHARE)
-        tests[f"groups of {comparison.labels.name}"] = group_test
+    group_test = scores.test(fitted, np.r_[groups, n_columns + groups], LEAST_SHARE) if tests_groups else None
 
     observed = sample.events.observed
-    findings = [
-        *misfits(None, drift_tests, group_test, comparison.labels),
-        *findings_on_tests(tests, clusters, grouping),
-        *reading_notes(as_counts(sample.weights[observed]).sum(), comparison.origin),
-    ]
     times = quantile_cuts(sample.events.right[observed], sample.weights[observed], _TABLE_TIMES + 1)
     tables = survival_tables(comparison, times) | {"Events by group": _events_by_group(comparison)}
-    return Report("Goodness of fit", tests, tables, findings)
+    return fit_report(FitTests(None, drift_tests, group_test), tables, comparison, clusters, grouping)
 
 
 def _trend(fit: StepFit, sample: IntervalSample) -> Floats:
@@ -84,7 +76,7 @@ def _trend(fit: StepFit, sample: IntervalSample) -> Floats:
 def _scores(fit: StepFit, covariates: StepCovariates, sample: IntervalSample, clusters: Ints | None) -> Scores:
     """Evaluate the wider model. With intervals, the profile's curvature is too erratic to serve as the variance."""
     score, hessian, tangent = fit.derivatives(covariates)
-    if clusters is None and (sample.events.exact == sample.events.observed).all():
+    if clusters is None and sample.events.are_all_exact:
         return Scores(score, -hessian)
     efficient = fit.row_scores(covariates, tangent)
     weighted = sample.weights[:, None] * efficient

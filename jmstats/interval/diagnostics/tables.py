@@ -53,11 +53,18 @@ def summary_tables(structure: IntervalStructure, inference: Inference, alpha: fl
 
 def cured_share(structure: IntervalStructure, inference: Inference, alpha: float) -> NaturalScale:
     """Tabulate the share that the intercept of cure stands for, if there is one."""
-    position = np.flatnonzero(inference.names == "cure.Intercept")[: 0 if structure.cure is None else None]
+    position = _cure_intercept(structure)
     if len(position) == 0:
         return NaturalScale(pd.DataFrame(), position)
     share = inference.derive(lambda params: special.expit(params[position]), ["cured share"], "logit")
     return NaturalScale(share.summary_frame(alpha), position)
+
+
+def _cure_intercept(structure: IntervalStructure) -> Ints:
+    """Return the position of the intercept of cure, (0 or 1,)."""
+    if structure.cure is None:
+        return np.empty(0, int)
+    return np.flatnonzero(np.array(structure.layout.names) == "cure.Intercept")
 
 
 def steps_table(baseline: StepBaseline, effect: str, labels: pd.Index) -> pd.DataFrame:
@@ -76,18 +83,15 @@ def untested(structure: IntervalStructure) -> Ints:
         return np.empty(0, int)
     baseline = structure.form.baseline
     has_no_null = [name == "log_sigma" or not baseline.special_cases for name in baseline.names]
-    of_cure = np.flatnonzero(np.array(structure.layout.names) == "cure.Intercept")
-    return np.concatenate(
-        [structure.constant, of_cure, *(stratum.shape[has_no_null] for stratum in structure.form.strata)]
-    )
+    shapes = [stratum.shape[has_no_null] for stratum in structure.form.strata]
+    return np.concatenate([structure.constant, _cure_intercept(structure), *shapes])
 
 
 def natural_scale(structure: IntervalStructure, inference: Inference, alpha: float) -> NaturalScale:
     """Tabulate the rates, scales and shapes whose logarithms are sums of parameters."""
     summed: dict[str, Ints] = {}
-    for label, stratum in zip(structure.strata.labels, structure.form.strata):
-        if structure.options.is_semiparametric:
-            break
+    strata = [] if structure.options.is_semiparametric else structure.form.strata
+    for label, stratum in zip(structure.strata.labels, strata):
         of_stratum = "" if label is None else f" [{label}]"
         for intercept in structure.constant:
             of_level = f", {inference.names[intercept]}" if len(structure.constant) > 1 else ""

@@ -95,13 +95,9 @@ class _CureSearch:
 
 
 def _formula_of(structure: IntervalStructure, predictor: Predictor) -> str:
-    return (
-        "the formula"
-        if predictor is structure.main
-        else "cure_formula"
-        if predictor is structure.cure
-        else "shape_formula"
-    )
+    if predictor is structure.main:
+        return "the formula"
+    return "cure_formula" if predictor is structure.cure else "shape_formula"
 
 
 def whitened_design(predictor: Predictor, matrix: Floats, weights: Floats, formula: str) -> WhitenedDesign:

@@ -69,9 +69,8 @@ class ProfileLikelihood:
         scores = np.empty((len(self.subject), 0))
         if order and len(theta):
             scores = fit.row_scores(covariates, fit.derivatives(covariates).tangent)
-        return sum_by(self.subject, fit.row_values(), len(self.weights)), sum_by(
-            self.subject, scores, len(self.weights)
-        )
+        count = len(self.weights)
+        return sum_by(self.subject, fit.row_values(), count), sum_by(self.subject, scores, count)
 
     def risk(self, theta: Floats) -> Floats:
         """Return each row's relative risk."""
@@ -104,7 +103,7 @@ class ProfileLikelihood:
 
     def _plain_scores(self, fit: StepFit) -> tuple[Floats, Floats]:
         """Return the subjects' scores at a fixed baseline: by `theta`, and by the log level of each stratum."""
-        residuals = fit.row_changes(fit.rise[fit.support])
+        residuals = fit.row_residuals()
         n_strata = int(self.stratum.max()) + 1
         levels = indicators(self.stratum, n_strata) if n_strata <= _MOST_LEVELS else np.ones((1, len(residuals)))
         by_theta, by_level = (
@@ -164,17 +163,16 @@ def build_profile_target(structure: IntervalStructure, sample: IntervalSample) -
     """Build the profile likelihood. If the structure has a fitted baseline, searches start from it."""
     refuse_without_likelihood(structure, sample)
     rows = structure.rows(sample.table)
-    stratum = np.zeros(len(rows), int) if rows.stratum is None else rows.stratum
     steps = structure.steps
     origin = Origin.of(rows.main, sample.weights * sample.events.observed) if steps is None else steps.origin
     centred = origin.centred(rows.main)
     whitened = whitened_design(structure.main, centred.design.T, sample.weights, "the formula")
-    model = _step_model(structure.form.effect, sample.events, sample.weights, stratum)
+    model = _step_model(structure.form.effect, sample.events, sample.weights, rows.stratum_numbers)
     likelihood = ProfileLikelihood(
         effect=structure.form.effect,
         events=sample.events,
         subject=sample.subject,
-        stratum=stratum,
+        stratum=rows.stratum_numbers,
         predictor=centred.whitened(whitened.matrix),
         origin=origin,
         weights=sample.subject_weights,

@@ -77,11 +77,10 @@ def predict_sample(
     """Predict for the subjects of the fit who are at risk at the landmark, with the covariates that they had then."""
     if request.which == "event_time":
         return _event_times(structure, inference, sample, with_se)
-    at_risk = sample.subjects_at_risk(request.landmark)
+    table, labels = sample.at_landmark(request.landmark)
     structure = request.model_of(structure)
-    rows = request.rows(structure, sample.table.take(sample.rows_in_force(request.landmark)[at_risk]))
-    values, spread = _predict(structure, inference, request, rows, with_se)
-    return RowPredictions(values=values, spread=spread, labels=sample.ids[at_risk], bounds=request.bounds)
+    values, spread = _predict(structure, inference, request, request.rows(structure, table), with_se)
+    return RowPredictions(values=values, spread=spread, labels=labels, bounds=request.bounds)
 
 
 def values_of_rows(structure: IntervalStructure, params: Floats, request: CurveRequest, rows: CovariateRows) -> Floats:

@@ -201,12 +201,12 @@ class CurveRequest:
     def rows(self, structure: IntervalStructure, table: Table) -> CovariateRows:
         """Evaluate a table's covariates, refusing rows for which a life table lacks the rates that are needed."""
         if structure.population is not None:
-            has_times = QUANTITIES[self.which].point == "time"
-            last = (
-                self.points.max()
-                if has_times
-                else self.landmark + (self.which != "cured") * _FAR * structure.form.time_unit
-            )
+            if QUANTITIES[self.which].point == "time":
+                last = self.points.max()
+            elif self.which == "cured":
+                last = self.landmark
+            else:
+                last = self.landmark + _FAR * structure.form.time_unit
             structure.population.refuse_lacking(table, np.full(len(table), self.landmark), np.full(len(table), last))
         return structure.rows(table)
 

@@ -1,5 +1,6 @@
 """Estimates, bounds and confidence limits from a step baseline. A pickled `Prediction` may name the limits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,14 +19,21 @@ from .step_uncertainty import Linearised, StepUncertainty
 _OF_SURVIVAL = ("survival", "cumulative_incidence", "cumulative_hazard")
 _AVAILABLE = (*_OF_SURVIVAL, "quantile", "restricted_mean", "mean")
 
+# A function of a landmark and later times, which counts the subjects on whom each value rests: (curves, times).
+AtRisk = Callable[[float, Floats], Floats]
+
 
 def _from_survival(which: str, survival: Floats) -> Floats:
-    return {"survival": survival, "cumulative_incidence": 1 - survival}.get(which, 0.0 - np.log(survival))
+    if which == "cumulative_hazard":
+        return 0.0 - np.log(survival)
+    return survival if which == "survival" else 1 - survival
 
 
 def _slope_by_survival(which: str, survival: Floats) -> Floats:
     """Return the derivative of the same, as a column."""
-    return np.reshape({"survival": 1.0, "cumulative_incidence": -1.0}.get(which, -1 / survival), (-1, 1))
+    if which == "cumulative_hazard":
+        return -1 / survival[:, None]
+    return np.array([[1.0 if which == "survival" else -1.0]])
 
 
 @dataclass(frozen=True)
@@ -56,13 +64,12 @@ class SurvivalLimits:
 
     def after_one_event(self, where: Ints, at_risk: Floats | float) -> "SurvivalLimits":
         """Give some least values of 1 the limits that they would have after one event among so many at risk."""
-        survival, own = self.survival.copy(), np.zeros((self.survival.size, min(len(where), 1)))
+        survival, own = self.survival.copy(), np.zeros(self.survival.size)
         hazard = 1 / np.maximum(at_risk, 1e-3)
         survival[0, where] = np.exp(-hazard)
-        own[where] = np.reshape(np.exp(-hazard) * hazard, (-1, 1))[:, : own.shape[1]]
-        return SurvivalLimits(
-            self.which, survival, replace(self.uncertainty, root=np.hstack([self.uncertainty.root, own]))
-        )
+        own[where] = np.exp(-hazard) * hazard
+        root = np.column_stack([self.uncertainty.root, own])
+        return SurvivalLimits(self.which, survival, replace(self.uncertainty, root=root))
 
     def contrasted(self, contrast: Contrast) -> "ContrastLimits":
         """Set the least of each row against the most of its reference, and the reverse."""
@@ -150,10 +157,10 @@ class StepPredictions:
         least, most = self.bounds()
         return np.where(np.isclose(least, most, rtol=1e-12, atol=0), least, np.nan)
 
-    def prediction(self, uncertainty: StepUncertainty, index: pd.Index, at_risk: Floats | None = None) -> Prediction:
+    def prediction(self, uncertainty: StepUncertainty, index: pd.Index, at_risk: AtRisk | None = None) -> Prediction:
         """Return the estimates with their standard errors and limits.
 
-        `at_risk` is the number of subjects on whom each value of survival rests, which bounds a curve with no events.
+        The numbers `at_risk` bound a curve with no events.
         """
         values = self.estimates()
         limits: Limits | None = None
@@ -178,7 +185,7 @@ class StepPredictions:
         table = values.reshape(-1, len(request.points))
         return labelled_prediction(table, se, index, request.link, uncertainty.df, request.bounds, spread=spread)
 
-    def _of_survival(self, uncertainty: StepUncertainty, at_risk: Floats | None) -> tuple[Uncertainty, Limits]:
+    def _of_survival(self, uncertainty: StepUncertainty, at_risk: AtRisk | None) -> tuple[Uncertainty, Limits]:
         placements = Placement.LATE, Placement.EARLY_AND_PAST_FIRST, Placement.LATE_AND_BEFORE_LAST
         stacked = Linearised.stacked([self.curves.linearised(self.request, placement) for placement in placements])
         of_all = uncertainty.of(stacked, is_pointwise=True)
@@ -188,7 +195,11 @@ class StepPredictions:
         limits = SurvivalLimits(which, survival[1:], of_all.mapped(lambda columns: columns[count:]))
         is_later = np.resize(self.request.points > self.request.landmark, count)
         has_no_event = np.flatnonzero(is_later & (survival[1] == 1) & (limits.uncertainty.se[:count] == 0))
-        return of_values, limits.after_one_event(has_no_event, np.nan if at_risk is None else at_risk[has_no_event])
+        if len(has_no_event) == 0:
+            return of_values, limits
+        request = self.request
+        counts = np.nan if at_risk is None else at_risk(request.landmark, request.points).ravel()[has_no_event]
+        return of_values, limits.after_one_event(has_no_event, counts)
 
     def _of_quantiles(self, uncertainty: StepUncertainty) -> tuple[Uncertainty, Limits]:
         """Give each quantile the correlations of survival there, and the error that its 95% interval implies."""

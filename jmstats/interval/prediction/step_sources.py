@@ -11,7 +11,7 @@ from ...numerics.interpolation import distinct_nodes, interpolation_nodes
 from ...numerics.npmle import ROUNDING
 from ...numerics.step_model import StepBaseline
 from .quantities import CurveRequest
-from .step_curves import Placement, StepCurve, StepSums, StepValues
+from .step_curves import Placement, StepCurve, StepSums
 from .step_uncertainty import Linearised
 
 # A sum over many steps is interpolated between log relative risks this far apart, with an error under 1e-8.
@@ -122,7 +122,7 @@ class RowCurves:
             values=(mixing @ found.values + sums.constant).ravel(),
             by_coefficient=by_predictor.reshape(-1, 1) * np.repeat(self.design[:, rows].T, n_points, axis=0),
             mixing=sparse.csr_array(sparse.kron(mixing, sparse.identity(n_points), "csr")),
-            by_level=_by_level(curve, sums, found, self.n_levels),
+            by_level=_by_level(curve, sums, found.by_entry, found.by_start, self.n_levels),
         )
 
 
@@ -182,8 +182,7 @@ class MeanCurves:
                 by_coefficient += found.by_predictor.T @ node_designs[part]
                 by_entry += node_weights[part] @ found.by_entry
             total += node_weights @ np.vstack(at_nodes)
-            unused = np.zeros((1, count))
-            by_level = by_level + _by_level(curve, sums, StepValues(unused, unused, unused, by_entry), rows.n_levels)
+            by_level = by_level + _by_level(curve, sums, by_entry, np.zeros((1, count)), rows.n_levels)
             if self.by_weight:
                 by_weight[members] = mixing @ np.vstack(at_nodes)
         mean = total[:-1] / total[-1]
@@ -236,15 +235,15 @@ def _by_number(number: Ints) -> Iterator[tuple[int, Ints]]:
         yield int(number[where[0]]), where
 
 
-def _by_level(curve: StepCurve, sums: StepSums, found: StepValues, n_levels: int) -> sparse.csr_array:
-    """Gather the derivatives by the baseline's levels, (curves * points, levels)."""
-    n_curves, n_points = found.by_start.shape
+def _by_level(curve: StepCurve, sums: StepSums, by_entry: Floats, by_start: Floats, n_levels: int) -> sparse.csr_array:
+    """Gather the derivatives of `StepValues` by the baseline's levels, (curves * points, levels)."""
+    n_curves, n_points = by_start.shape
     value = np.arange(n_curves)[:, None] * n_points + np.r_[sums.point, np.arange(n_points)]
     level = np.hstack(
-        [np.broadcast_to(curve.level[sums.steps], found.by_entry.shape), np.full((n_curves, n_points), curve.level[0])]
+        [np.broadcast_to(curve.level[sums.steps], by_entry.shape), np.full((n_curves, n_points), curve.level[0])]
     )
     # Level 0 is fixed.
-    derivative = np.where(level > 0, np.hstack([found.by_entry, found.by_start]), 0)
+    derivative = np.where(level > 0, np.hstack([by_entry, by_start]), 0)
     matrix = sparse.csr_array((derivative.ravel(), (value.ravel(), level.ravel())), (n_curves * n_points, n_levels))
     matrix.eliminate_zeros()
     return matrix

@@ -88,9 +88,9 @@ class SteppedRows:
         share = np.minimum(np.expm1(before - target) / np.expm1(before - after), 1)
         return baseline.left[step] + share * (baseline.right[step] - baseline.left[step])
 
-    @cached_property
+    @property
     def _stratum(self) -> Ints:
-        return np.zeros(len(self.risk), int) if self.rows.stratum is None else self.rows.stratum
+        return self.rows.stratum_numbers
 
     @cached_property
     def _last_step(self) -> Ints:

@@ -39,7 +39,8 @@ class StratumParameters:
     @cached_property
     def shared(self) -> Ints:
         """All of them, in the order in which `HazardForm.distribution` takes them."""
-        return np.concatenate([self.shape[: None if self.is_shape_shared else 0], self.contrast, self.intercept])
+        levels = np.concatenate([self.contrast, self.intercept])
+        return np.concatenate([self.shape, levels]) if self.is_shape_shared else levels
 
 
 @dataclass(frozen=True)

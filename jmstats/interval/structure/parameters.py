@@ -20,8 +20,10 @@ from ..options import IntervalOptions, baseline_class
 from .fitted_baseline import FittedBaseline
 from .form import HazardForm, StratumParameters
 from .learned import IntervalLearned
-from .predictors import PredictorWithoutIntercept, ShapePredictor, covariate_positions, declare_covariates
+from .predictors import PredictorWithoutIntercept, ShapePredictor, covariate_positions
 from .rows import CovariateRows, PredictorRows
+
+_NONE = np.empty(0, int)
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class IntervalStructure:
 
         layout = Layout()
         main = _declare_main(layout, options, Design(learned["design"], scope), anchor)
-        shared_intercept = constant[: None if anchor != options.effect else 0]
+        shared_intercept = constant if anchor != options.effect else _NONE
         of_strata = _declare_strata(layout, options, strata, scaled_baseline, shared_intercept)
         shapes = []
         if "shape_design" in learned:
@@ -104,7 +106,7 @@ class IntervalStructure:
             strata=strata,
             population=population_rates(options, scope),
             form=form,
-            time_scaling=_change_of_unit(form, constant[: 0 if options.is_semiparametric else None], shapes, size),
+            time_scaling=_change_of_unit(form, _NONE if options.is_semiparametric else constant, shapes, size),
         )
 
     @property
@@ -158,7 +160,9 @@ class IntervalStructure:
 def _declare_main(layout: Layout, options: IntervalOptions, design: Design, anchor: str) -> Predictor:
     """Add the columns of the main formula to the layout."""
     if options.is_semiparametric:
-        return PredictorWithoutIntercept.of(design, declare_covariates(layout, "", design), options.offset)
+        kept = covariate_positions(design)
+        positions = layout.add("", [design.names[j] for j in kept], [design.terms[j] for j in kept])
+        return PredictorWithoutIntercept.of(design, positions, options.offset)
     whole = Predictor.declare(layout, "", design, LOG, options.offset)
     if anchor == options.effect:
         return whole
@@ -170,7 +174,7 @@ def _declare_strata(
 ) -> list[StratumParameters]:
     """Add each stratum's parameters to the layout. A step baseline has none."""
     if options.is_semiparametric:
-        return [StratumParameters(shape=intercept, contrast=intercept, intercept=intercept)] * len(strata)
+        return [StratumParameters(shape=_NONE, contrast=_NONE, intercept=_NONE)] * len(strata)
     # The coefficients of a basis are one term, and are tested together.
     terms = [baseline.kind] * len(baseline.names) if baseline.has_knots else None
     parameters = []

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...components.layout import Layout
 from ...components.links import LOG
 from ...components.predictors import Predictor
 from ...components.strata import Strata
@@ -17,12 +16,6 @@ from ...numerics.groups import indicators
 def covariate_positions(design: Design) -> Ints:
     """Return the columns of a design other than the intercept."""
     return np.flatnonzero(np.array(design.names) != "Intercept")
-
-
-def declare_covariates(layout: Layout, prefix: str, design: Design) -> Ints:
-    """Add a parameter to the layout for each of those columns."""
-    kept = covariate_positions(design)
-    return layout.add(prefix, [design.names[j] for j in kept], [design.terms[j] for j in kept])
 
 
 class PredictorWithoutIntercept(Predictor):

@@ -1,6 +1,7 @@
 """What is known of rows apart from their outcome, and their division into blocks of work."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -80,6 +81,11 @@ class CovariateRows:
     def main(self) -> PredictorRows:
         """The predictor of the main formula."""
         return self.predictors[0]
+
+    @cached_property
+    def stratum_numbers(self) -> Ints:
+        """The number of each row's stratum, which is 0 in a model without strata."""
+        return np.zeros(len(self), int) if self.stratum is None else self.stratum
 
     def __len__(self) -> int:
         return self.main.design.shape[1]
